@@ -1,0 +1,3 @@
+from pct_tf.cli.main import main
+
+raise SystemExit(main())

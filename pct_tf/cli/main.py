@@ -1,0 +1,68 @@
+"""The `pct` command. Only the module of the command that was named is imported, so `--help` answers at once."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from pct_tf import __version__
+from pct_tf.errors import InputError
+from pct_tf.progress import logger
+
+COMMANDS = {
+    "demo": "train XLM-R on a small built-in sample and test it in 15 languages",
+    "doctor": "check the installation, and run one step on the device that training would use",
+    "data": "download benchmark data, or show how a pair file is understood",
+    "task": "write or check a task file",
+    "prompt": "show the question that a pair becomes",
+    "train": "train a model into a run folder, or resume it",
+    "evaluate": "score a run on labelled pairs",
+    "calibrate": "remove a run's label bias in each language, from unlabelled pairs",
+    "predict": "label the pairs of a file",
+    "export": "write a run as a SavedModel or a Hugging Face model",
+    "serve": "serve an exported SavedModel over HTTP",
+    "report": "compare runs with each other and with the papers",
+    "plot": "draw the mask states of two runs with t-SNE",
+    "vectors": "train, align and evaluate word vectors",
+}
+
+
+def run_guarded(work: Callable[[], object]) -> int:
+    """Run a command with notices on stderr, and turn a user's mistake into one message and exit status 2."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    logger.addHandler(handler)
+    try:
+        with logging_redirect_tqdm([logger]):
+            work()
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would report the failed flush at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print(str(interrupt) or "interrupted", file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(handler)
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="pct", description="Train on English pairs, predict in any language.")
+    parser.add_argument("--version", action="version", version=f"pct-tf {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if words[:1] == [name]:
+            # Each module's configure() adds its flags, and sets `handler` to a function of the parsed arguments.
+            importlib.import_module(f"pct_tf.cli.{name}").configure(command)
+    arguments = parser.parse_args(words)
+    return run_guarded(lambda: arguments.handler(arguments))

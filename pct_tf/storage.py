@@ -1,0 +1,57 @@
+"""Writing files so that a reader never sees half of one, and reading versioned JSON."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pct_tf.errors import InputError
+
+PARTIAL_PREFIX = ".partial-"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path beside `path`, with the same extension, and rename it into place if the block succeeds."""
+    partial = path.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def check_format_version(found: object, supported: int, source: object) -> None:
+    if not isinstance(found, int) or isinstance(found, bool) or found < 1:
+        raise InputError(f"{source}: expected a format_version of 1 or more, found {found!r}.")
+    if found > supported:
+        raise InputError(f"{source} has format version {found}, and this pct-tf reads up to {supported}. Upgrade it.")
+
+
+def read_versioned_json(path: Path, supported: int) -> dict[str, Any]:
+    """Read a JSON object whose `format_version` is at most `supported`."""
+    try:
+        value = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
+    check_format_version(value.get("format_version") if isinstance(value, dict) else None, supported, path)
+    return value

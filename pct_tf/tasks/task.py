@@ -1,0 +1,45 @@
+"""A task: its labels, and one or more ways to ask for them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pct_tf.errors import unknown
+from pct_tf.tasks.template import Template
+
+DEFAULT_PROMPT = "default"
+
+
+@dataclass(frozen=True)
+class LabelWord:
+    """A word as it stands after a space or, with `exact`, a piece of the vocabulary as it is spelled there."""
+
+    text: str
+    exact: bool = False
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One way to ask: a template for each language, and the verbalizer, a word for each label in the task's order."""
+
+    templates: Mapping[str, Template]
+    words: tuple[LabelWord, ...]
+    strip_final_punctuation: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    labels: tuple[str, ...]
+    source_language: str
+    prompts: Mapping[str, Prompt]
+    # The built-in task whose data `--data-dir` reads: "xnli", "pawsx" or None.
+    benchmark: str | None = None
+    # Other spellings of a label, in lower case, each with the label that it stands for.
+    label_aliases: Mapping[str, str] = field(default_factory=dict)
+    # For proportional and inverse template sampling.
+    template_weights: Mapping[str, float] = field(default_factory=dict)
+
+    def prompt(self, name: str = DEFAULT_PROMPT) -> Prompt:
+        if name not in self.prompts:
+            raise unknown(f"prompt of task {self.name}:", name, self.prompts)
+        return self.prompts[name]

@@ -1,0 +1,172 @@
+"""Task files: TOML in, a checked Task out, and back."""
+
+import math
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from pct_tf.errors import InputError, unknown
+from pct_tf.storage import check_format_version
+from pct_tf.tasks.languages import normalize_language
+from pct_tf.tasks.task import DEFAULT_PROMPT, LabelWord, Prompt, Task
+from pct_tf.tasks.template import Template
+
+FORMAT_VERSION = 1
+BUILT_IN = ("xnli", "pawsx")
+
+_PROMPT_KEYS: dict[str, type] = {"templates": dict, "words": dict, "strip_final_punctuation": bool}
+_TASK_KEYS: dict[str, type] = {
+    "format_version": int,
+    "extends": str,
+    "name": str,
+    "benchmark": str,
+    "source_language": str,
+    "labels": list,
+    "label_aliases": dict,
+    "template_weights": dict,
+    "prompts": dict,
+    **_PROMPT_KEYS,
+}
+_KINDS = {dict: "a table", list: "a list", str: "text", int: "a whole number", bool: "true or false"}
+
+
+def load_task(source: "str | Path | Task") -> Task:
+    """Load a built-in task by name, or a task file by path."""
+    if isinstance(source, Task):
+        return source
+    if source in BUILT_IN:
+        return _task(_built_in(str(source)))
+    path = Path(source)
+    if not path.is_file():
+        raise InputError(f"task {str(source)!r} is neither a file nor one of the built-in {', '.join(BUILT_IN)}.")
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    check_format_version(content.get("format_version", 1), FORMAT_VERSION, path)
+    try:
+        _check_keys(content, _TASK_KEYS)
+        if "extends" in content:
+            return _task(_extend(_built_in(content["extends"]), content))
+        return _task({"name": path.stem, **content})
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def task_to_toml(task: Task) -> str:
+    """A file that stands alone and loads as the same task."""
+
+    def table(prompt: Prompt) -> dict[str, Any]:
+        words = [{"piece": word.text} if word.exact else word.text for word in prompt.words]
+        return {
+            "strip_final_punctuation": prompt.strip_final_punctuation,
+            "words": dict(zip(task.labels, words, strict=True)),
+            "templates": {language: str(template) for language, template in prompt.templates.items()},
+        }
+
+    content = {
+        "format_version": FORMAT_VERSION,
+        "name": task.name,
+        "benchmark": task.benchmark,
+        "source_language": task.source_language,
+        "labels": list(task.labels),
+        "label_aliases": dict(task.label_aliases),
+        **table(task.prompt()),
+        "template_weights": dict(task.template_weights),
+        "prompts": {name: table(prompt) for name, prompt in task.prompts.items() if name != DEFAULT_PROMPT},
+    }
+    return tomli_w.dumps({key: value for key, value in content.items() if value not in (None, {})})
+
+
+def _built_in(name: str) -> dict[str, Any]:
+    if name not in BUILT_IN:
+        raise unknown("built-in task", name, BUILT_IN)
+    return tomllib.loads(resources.files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def _extend(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _extend(base[key], value) if both_tables else value
+    return merged
+
+
+def _check_keys(table: dict[str, Any], kinds: dict[str, type]) -> None:
+    for key, value in table.items():
+        if key not in kinds:
+            raise unknown("key", key, kinds)
+        if not isinstance(value, kinds[key]):
+            raise InputError(f"{key} must be {_KINDS[kinds[key]]}, not {value!r}.")
+
+
+def _task(content: dict[str, Any]) -> Task:
+    labels = _labels(content.get("labels", []))
+    source_language = normalize_language(content.get("source_language", "en"))
+    default = _prompt(content, labels, source_language, None)
+    prompts = {DEFAULT_PROMPT: default}
+    for name, table in content.get("prompts", {}).items():
+        if name == DEFAULT_PROMPT or not isinstance(table, dict):
+            raise InputError(f"prompts.{name} must be a table with another name than {DEFAULT_PROMPT!r}.")
+        try:
+            _check_keys(table, {**_PROMPT_KEYS, "inherit_templates": bool})
+            prompts[name] = _prompt(table, labels, source_language, default)
+        except InputError as error:
+            raise InputError(f"prompts.{name}: {error}") from error
+    aliases = {alias.strip().casefold(): label for alias, label in content.get("label_aliases", {}).items()}
+    for label in aliases.values():
+        if label not in labels:
+            raise unknown("label in label_aliases:", label, labels)
+    weights = {normalize_language(code): weight for code, weight in content.get("template_weights", {}).items()}
+    for language, weight in weights.items():
+        if not isinstance(weight, int | float) or not 0 < weight < math.inf:
+            raise InputError(f"template_weights.{language} must be a number above 0, not {weight!r}.")
+    benchmark = content.get("benchmark")
+    if benchmark is not None and benchmark not in BUILT_IN:
+        raise unknown("benchmark", benchmark, BUILT_IN)
+    return Task(content["name"], labels, source_language, prompts, benchmark, aliases, weights)
+
+
+def _labels(labels: list[Any]) -> tuple[str, ...]:
+    if len(labels) < 2 or not all(isinstance(label, str) and label.strip() for label in labels):
+        raise InputError(f'labels must list two or more names in quotes, such as ["yes", "no"], not {labels!r}.')
+    if len({label.strip().casefold() for label in labels}) < len(labels):
+        raise InputError(f"labels must differ in more than letter case and spaces: {labels!r}.")
+    return tuple(labels)
+
+
+def _prompt(table: dict[str, Any], labels: tuple[str, ...], source_language: str, default: Prompt | None) -> Prompt:
+    templates = dict(default.templates) if default and table.get("inherit_templates") else {}
+    for code, text in table.get("templates", {}).items():
+        if not isinstance(text, str):
+            raise InputError(f"the template for {code} must be text, not {text!r}.")
+        try:
+            templates[normalize_language(code)] = Template.parse(text)
+        except InputError as error:
+            raise InputError(f"the template for {code} is wrong: {error}") from error
+    if source_language not in templates:
+        raise InputError(f"there is no template for the source language. Add templates.{source_language}.")
+    words = default.words if default and "words" not in table else _words(table.get("words", {}), labels)
+    return Prompt(templates, words, table.get("strip_final_punctuation", False))
+
+
+def _words(table: dict[str, Any], labels: tuple[str, ...]) -> tuple[LabelWord, ...]:
+    for label in table:
+        if label not in labels:
+            raise unknown("label in words:", label, labels)
+    words = []
+    for label in labels:
+        match table.get(label):
+            case str(word) if word.strip():
+                words.append(LabelWord(word.strip()))
+            case {"piece": str(piece), **rest} if not rest:
+                words.append(LabelWord(piece, exact=True))
+            case other:
+                found = "none" if other is None else repr(other)
+                raise InputError(f'words needs "a word" or {{ piece = "..." }} for the label {label!r}; found {found}.')
+    return tuple(words)
