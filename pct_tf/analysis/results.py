@@ -1,0 +1,165 @@
+"""The result file: one evaluation's scores, with enough of its run and its pairs to compare it with another."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pct_tf.analysis.scoring import group_rows, mean_of_known, score
+from pct_tf.analysis.statistics import premise_clusters
+from pct_tf.errors import InputError
+from pct_tf.progress import notice
+from pct_tf.storage import read_versioned_json, write_text
+
+Result = dict[str, Any]
+
+FORMAT_VERSION = 1
+HISTORY_ROWS = 60
+_AVERAGED = ("loss", "original_loss", "augmented_loss", "consistency_loss")
+_LAST = ("step", "epoch", "learning_rate", "dev_accuracy", "dev_loss")
+_PARTS = {"languages": dict, "average": float | int, "labels": list, "run": dict, "test": dict, "pairs": dict}
+
+
+def make_result(
+    table: pd.DataFrame,
+    labels: Sequence[str],
+    *,
+    run: dict[str, Any],
+    test: dict[str, Any],
+    history: list[dict[str, Any]],
+) -> Result:
+    """Score `table`, and add what `pct report` needs. The result holds none of the pairs' text."""
+    scores = score(table, labels)
+    # In a fixed order, the records of two evaluations line up however their files were sorted.
+    ordered = table.sort_values(["pair_id", "premise", "hypothesis", "label"], kind="stable")
+    members, clusters = group_rows(ordered), premise_clusters(ordered)
+    hashes, right, numbering = {}, {}, {}
+    numberings: dict[str, int] = {}  # translations share one, which is stored once
+    for group in scores["languages"]:
+        rows = ordered.iloc[members[group]]
+        content = [rows["premise"].tolist(), rows["hypothesis"].tolist(), [labels[int(i)] for i in rows["label"]]]
+        hashes[group] = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+        right[group] = "".join(np.where(rows["label"] == rows["prediction"], "1", "0"))
+        numbering[group] = numberings.setdefault(" ".join(map(str, clusters[members[group]])), len(numberings))
+    return {
+        "format_version": FORMAT_VERSION,
+        **scores,
+        "run": run,
+        "test": {**test, "pair_hashes": hashes},
+        "history": _thinned(history),
+        "pairs": {"right": right, "clusters": list(numberings), "clusters_of": numbering},
+    }
+
+
+def pair_record(result: Result, group: str) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of a group: 1 if it was answered rightly, else 0; and the number of its premise's cluster."""
+    pairs = result["pairs"]
+    clusters = pairs["clusters"][pairs["clusters_of"][group]]
+    return np.array(list(pairs["right"][group]), float), np.array(clusters.split(), int)
+
+
+def write_result(path: str | Path, result: Result) -> None:
+    """Write JSON with a line for each language and each row of the history."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    write_text(Path(path), _lines(result, depth=0) + "\n")
+
+
+def read_results(paths: Iterable[str | Path]) -> list[Result]:
+    """Read result files, run folders, and folders that hold either. A result that is found twice counts once."""
+    results: list[Result] = []
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Name a run folder, a result file, or a folder that holds them.")
+        found = _in_folder(path) if path.is_dir() else [_checked(read_versioned_json(path, FORMAT_VERSION), path)]
+        if not found and _is_run(path):
+            raise InputError(f"the run {path} has not been scored yet. Run `pct evaluate {path}` first.")
+        if not found:
+            raise InputError(f"{path} holds no result files and no scored runs. `pct evaluate RUN` makes them.")
+        for result in found:
+            if result not in results:
+                results.append(result)
+    return results
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / "run.json").is_file() or (folder / "evaluations").is_dir()
+
+
+def _in_folder(folder: Path) -> list[Result]:
+    if _is_run(folder):
+        files = sorted(folder.glob("evaluations/[!.]*.json"))
+        return [_checked(read_versioned_json(file, FORMAT_VERSION), file) for file in files]
+    results = []
+    for path in sorted(folder.glob("[!.]*")):
+        if path.is_dir() and not path.is_symlink():
+            found = _in_folder(path)
+            if not found and _is_run(path):
+                notice(f"left out {path}, which has not been scored yet.")
+            results += found
+        elif _is_run(path):
+            results += _in_folder(path)
+        elif path.suffix == ".json" and _is_other_json(path):
+            notice(f"left out {path}, which is not the result of an evaluation.")
+        elif path.suffix == ".json":
+            results.append(_checked(read_versioned_json(path, FORMAT_VERSION), path))
+    return results
+
+
+def _is_other_json(path: Path) -> bool:
+    """A damaged file is not: it may be a seed that would go missing from a mean."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return not (isinstance(value, dict) and "languages" in value and "run" in value)
+
+
+def _checked(result: Result, path: Path) -> Result:
+    fix = "Name a file from a run's evaluations folder, or run `pct evaluate` again."
+    for key, kind in _PARTS.items():
+        if not isinstance(result.get(key), kind):  # type: ignore[arg-type]
+            raise InputError(f"{path} is not the result of an evaluation: it has no {key!r}. {fix}")
+    try:
+        whole = bool(result["languages"]) and all(
+            {"accuracy", "interval", "macro_f1", "per_label"} <= scores.keys()
+            and group in result["test"]["pair_hashes"]
+            and {len(part) for part in pair_record(result, group)} == {scores["n"]}
+            for group, scores in result["languages"].items()
+        )
+    except (AttributeError, LookupError, TypeError, ValueError):
+        whole = False
+    if not whole or not {"interval", "macro_f1", "per_label", "confusion", "history"} <= result.keys():
+        raise InputError(f"{path} is damaged: some of its scores or pair records are missing. {fix}")
+    return result
+
+
+def _thinned(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """At most HISTORY_ROWS rows. Each has the mean losses of a stretch of steps, and its last other values."""
+    stride = max(1, math.ceil(len(history) / HISTORY_ROWS))
+    thinned = []
+    for start in range(0, len(history), stride):
+        row = {}
+        for key in (*_LAST, *_AVERAGED):
+            values = [each.get(key) for each in history[start : start + stride]]
+            if finite := [value for value in values if value is not None and math.isfinite(value)]:
+                value = mean_of_known(finite) if key in _AVERAGED else finite[-1]
+                row[key] = int(finite[-1]) if key == "step" else float(f"{value:.4g}")
+        thinned.append(row)
+    return thinned
+
+
+def _lines(value: Any, depth: int) -> str:
+    if isinstance(value, dict) and value and (depth < 2 or all(isinstance(each, str) for each in value.values())):
+        items = [f"{json.dumps(key, ensure_ascii=False)}: {_lines(each, depth + 1)}" for key, each in value.items()]
+        brackets = "{}"
+    elif isinstance(value, list) and value and depth < 2 and isinstance(value[0], dict):
+        items, brackets = [_lines(each, depth + 1) for each in value], "[]"
+    else:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    indent = "\n" + " " * depth
+    return brackets[0] + ",".join(f"{indent} {item}" for item in items) + indent + brackets[1]

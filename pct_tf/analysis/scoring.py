@@ -1,0 +1,98 @@
+"""Predictions to scores.
+
+A scored table has the columns premise, hypothesis, label (an index), group (the language under which the row is
+reported), pair_id (equal for translations of one pair, "" when unknown) and prediction (an index, or NO_LABEL).
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pct_tf.analysis.statistics import accuracy_interval, premise_clusters, resampled_means
+from pct_tf.errors import InputError
+from pct_tf.progress import notice
+
+NO_LABEL = -1
+COLUMNS = ("premise", "hypothesis", "label", "group", "pair_id", "prediction")
+
+
+def score(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, Any]:
+    """Accuracy with its 95% interval, macro-F1, recall by label and the confusion matrix, by group and overall.
+
+    Overall figures are means over groups, and the overall confusion matrix is their sum. A matrix has a row for each
+    true label and a column for each answer; if any answer was no label word, one more column counts those.
+    """
+    _check(table, labels)
+    truth, answers = table["label"].to_numpy(int), table["prediction"].to_numpy(int)
+    if len(table) > 1 and (answers == answers[0]).all():
+        answer = "with no label word" if answers[0] == NO_LABEL else repr(labels[answers[0]])
+        notice(f"the model answered {answer} for all {len(table):,} pairs. Train longer, or try another learning rate.")
+
+    members = group_rows(table)
+    clusters = premise_clusters(table)
+    right = truth == answers
+    replicates = resampled_means(
+        [right[rows] for rows in members.values()], [clusters[rows] for rows in members.values()]
+    )
+    width = len(labels) + int((answers == NO_LABEL).any())
+    languages: dict[str, dict[str, Any]] = {}
+    for column, (group, rows) in enumerate(members.items()):
+        confusion = np.zeros((len(labels), width), int)
+        np.add.at(confusion, (truth[rows], answers[rows]), 1)  # NO_LABEL indexes the last column
+        accuracy = float(right[rows].mean())
+        languages[group] = {
+            "accuracy": accuracy,
+            "n": len(rows),
+            "interval": accuracy_interval(replicates[:, column], accuracy, len(rows), len(set(clusters[rows]))),
+            **_label_scores(confusion, labels),
+        }
+
+    scores = list(languages.values())
+    average = float(np.mean([each["accuracy"] for each in scores]))
+    fewest = min(each["n"] for each in scores)
+    return {
+        "languages": languages,
+        "average": average,
+        "interval": accuracy_interval(np.nanmean(replicates, axis=1), average, fewest, clusters.max() + 1),
+        "macro_f1": float(np.mean([each["macro_f1"] for each in scores])),
+        "per_label": {label: mean_of_known([each["per_label"][label] for each in scores]) for label in labels},
+        "confusion": np.sum([each["confusion"] for each in scores], axis=0).tolist(),
+        "labels": list(labels),
+    }
+
+
+def group_rows(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The positions of each group's rows, with the groups in table order."""
+    numbers, groups = pd.factorize(table["group"], use_na_sentinel=False)
+    return {str(group): np.flatnonzero(numbers == number) for number, group in enumerate(groups)}
+
+
+def mean_of_known(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def _label_scores(confusion: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
+    hits, true, answered = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)[: len(labels)]
+    seen = true + answered > 0
+    return {
+        "macro_f1": float(np.mean(2 * hits[seen] / (true + answered)[seen])),
+        "per_label": {label: float(hits[i] / true[i]) if true[i] else None for i, label in enumerate(labels)},
+        "confusion": confusion.tolist(),
+    }
+
+
+def _check(table: pd.DataFrame, labels: Sequence[str]) -> None:
+    if missing := [column for column in COLUMNS if column not in table]:
+        raise InputError(f"a scored table needs the columns {', '.join(COLUMNS)}. Add {', '.join(missing)}.")
+    if table.empty:
+        raise InputError("there are no pairs to score. Give a test set with at least one labelled pair.")
+    for column, lowest in (("label", 0), ("prediction", NO_LABEL)):
+        wrong = table[column][~table[column].isin(range(lowest, len(labels)))]
+        if len(wrong):
+            raise InputError(
+                f"every {column} must be an index from {lowest} to {len(labels) - 1}, and {len(wrong):,} are not "
+                f"(the first is {wrong.iloc[0]}). Score only labelled pairs of this task."
+            )

@@ -1,0 +1,55 @@
+"""Tables as plain text."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+NO_LABEL_HEADING = "(no label)"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.1f}"
+
+
+def percent_range(interval: Sequence[float]) -> str:
+    return f"{percent(interval[0])} to {percent(interval[1])}"
+
+
+def one_line(text: str) -> str:
+    """`text` with a space for each line break or control character, which would break a table or drive a terminal."""
+    return "".join(" " if unicodedata.category(each) in ("Cc", "Zl", "Zp") else each for each in text)
+
+
+def align(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """Rows in columns: the first `text_columns` to the left, and the others, which hold numbers, to the right."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = [cell + gaps[i] if i < text_columns else gaps[i] + cell for i, cell in enumerate(row)]
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
+
+
+def format_scores(result: dict[str, Any]) -> str:
+    """The tables of `pct evaluate`, from what `score` or `make_result` returned."""
+    labels, languages = result["labels"], result["languages"]
+
+    def row(name: str, pairs: int, accuracy: float, scores: dict[str, Any]) -> list[str]:
+        shares = [scores["macro_f1"], *(scores["per_label"][label] for label in labels)]
+        return [name, f"{pairs:,}", percent(accuracy), percent_range(scores["interval"]), *map(percent, shares)]
+
+    rows = [["language", "n", "accuracy", "95% interval", "macro-F1", *labels]]
+    rows += [row(group, scores["n"], scores["accuracy"], scores) for group, scores in languages.items()]
+    rows.append(row("average", sum(scores["n"] for scores in languages.values()), result["average"], result))
+    confusion = [["true \\ predicted", *labels, NO_LABEL_HEADING][: len(result["confusion"][0]) + 1]]
+    for label, counts in zip(labels, result["confusion"], strict=True):
+        confusion.append([label, *(f"{count:,}" for count in counts)])
+    key = "In percent. Under each label: the share of its pairs that were answered rightly."
+    return f"{align(rows)}\n{key}\n\n{align(confusion)}"
+
+
+def _width(text: str) -> int:
+    spacing = [each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf")]
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
