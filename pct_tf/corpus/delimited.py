@@ -1,0 +1,146 @@
+"""CSV and TSV: which separator, and whether a quote is markup or text."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from pct_tf.corpus import options as limits
+from pct_tf.corpus.columns import HEAD_ROWS, grid_from_rows, is_header
+from pct_tf.corpus.decoding import Text
+from pct_tf.corpus.grid import Grid, Row
+from pct_tf.corpus.options import SEPARATORS, ReadOptions
+from pct_tf.errors import InputError
+
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
+
+def read_delimited(text: Text, options: ReadOptions) -> Grid:
+    # The limit belongs to the process, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
+    head = list(itertools.islice((line for line in text.lines() if line.strip()), HEAD_ROWS))
+    separator = options.separator or _separator(head, text.blob.name, options)
+    header = _header_line(head, separator, options)
+    # `a, "b, c", d`, as people type it.
+    spaced = separator != " " and header is not None and header.count(separator) == header.count(separator + " ")
+    notes = list(text.notes)
+    quoting = _quoting(text, separator, spaced, notes) if options.quoting == "auto" else options.quoting
+    if quoting == "csv":
+        rows = _quoted_rows(text.lines(), text.blob.name, separator, spaced)
+    else:
+        rows = _plain_rows(text.lines(), separator, unquote=options.quoting == "auto")
+    names = {character: name for name, character in SEPARATORS.items()}
+    form = {
+        "format": "TSV" if separator == "\t" else "CSV",
+        **text.form,
+        "separator": names.get(separator, repr(separator)),
+        "quoting": quoting,
+    }
+    grid = grid_from_rows(text.blob.name, (row for row in rows if "".join(row[1]).strip()), form, "line", options)
+    grid.notes = notes
+    return grid
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "), [])
+    except csv.Error:
+        return line.split(separator)
+
+
+def _header_line(head: list[str], separator: str, options: ReadOptions) -> str | None:
+    if options.no_header:
+        return None
+    return next((line for line in head if is_header(_cells(line, separator), options)), None)
+
+
+def _separator(head: list[str], name: str, options: ReadOptions) -> str:
+    headers = {mark: line for mark in SEPARATORS.values() if (line := _header_line(head, mark, options))}
+    if headers:
+        return min(headers, key=lambda mark: head.index(headers[mark]))
+
+    def regularity(mark: str) -> tuple[float, bool, float]:
+        lines = head if mark == "\t" else _QUOTED.sub("", "".join(head)).splitlines()
+        counts = Counter(line.count(mark) for line in lines if line.strip())
+        most = max((lines for count, lines in counts.items() if count), default=0)
+        # A comma in a sentence has a space after it, and a separator seldom does.
+        bare = sum(line.count(mark) - line.count(mark + " ") for line in lines) / max(1, "".join(lines).count(mark))
+        return min(most / max(1, counts.total()), 0.6 if mark == "\t" else 1) + 0.4 * (mark == "\t"), mark == "\t", bare
+
+    best = max(SEPARATORS.values(), key=regularity)
+    return best if any(best in line for line in head) else ","
+
+
+def _quoted_rows(lines: Iterable[str], name: str, separator: str, spaced: bool) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            cause = f"a cell is longer than the limit of {limits.MAX_CELL_CHARACTERS:,} characters, or its quote"
+        else:
+            cause = "a cell starts with a quote that"
+        raise InputError(
+            f'{name}, line {start}: {cause} is not closed at the end of the cell. Close it and write each inner " '
+            'as "", or pass --quoting none if quotes are plain text.'
+        ) from error
+
+
+def _plain_rows(lines: Iterable[str], separator: str, unquote: bool) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        cells = line.rstrip("\r\n").split(separator)
+        if unquote and '""' in line:
+            # Nobody types a quoted cell with doubled quotes inside: it was pasted from a spreadsheet.
+            cells = [cell[1:-1].replace('""', '"') if _is_escaped(cell) else cell for cell in cells]
+        yield number, cells
+
+
+def _is_escaped(cell: str) -> bool:
+    return '""' in cell[1:-1] and _QUOTED.fullmatch(cell) is not None
+
+
+def _quoting(text: Text, separator: str, spaced: bool, notes: list[str]) -> str:
+    """Decide from the whole file, since one open quote can swallow hundreds of rows and still parse."""
+    name = text.blob.name
+    widths: Counter[int] = Counter()
+    opened = escaped = stray = 0
+    for line in text.lines():
+        width = line.count(separator)
+        widths[width] += bool(width or (widths.total() and line.strip()))
+        if '"' in line:
+            cells = line.rstrip("\r\n").split(separator)
+            opened += any(cell.lstrip(" " * spaced).startswith('"') for cell in cells)
+            escaped += any(map(_is_escaped, cells))
+            stray += any('"' in cell and cell[0] != '"' for cell in cells)
+    if not opened:
+        return "csv"
+    regular = len(+widths) == 1
+    try:
+        rows = joined = needed = 0
+        for _, cells in _quoted_rows(text.lines(), name, separator, spaced):
+            row = "".join(cells)
+            rows += len(cells) > 1
+            joined += "\n" in row or "\r" in row
+            needed += separator in row or "," in row or '"' in row
+    except InputError:
+        if regular or separator == "\t":
+            if separator != "\t":
+                notes.append(f"{name}: its quotes don't pair up as CSV's do, so they were kept as text.")
+            return "none"
+        raise
+    if not regular:
+        return "csv"
+    if joined and rows < widths.total() and not escaped:
+        notes.append(
+            f"{name}: every line is a whole row, so quotes that open on one line and close on another were kept as "
+            "text. Pass --quoting csv if they mark a cell of several lines."
+        )
+        return "none"
+    if separator != "\t" or opened >= rows:
+        return "csv"
+    # A program that quotes does so for every cell that holds a quote, and for no cell that has no need of it.
+    return "csv" if (needed or joined) and not stray else "none"

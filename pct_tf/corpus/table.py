@@ -1,0 +1,49 @@
+"""The pair table, and hashes of it that are the same on any machine and library version."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+NO_LABEL = -1
+COLUMNS = ("premise", "hypothesis", "label", "language", "premise_language", "pair_id")
+
+
+def make_table(**columns: Sequence[object] | np.ndarray) -> pd.DataFrame:
+    """A pair table from one sequence for each of COLUMNS. With no argument, an empty one."""
+    return pd.DataFrame(
+        {name: pd.Series(columns.get(name, []), dtype="int64" if name == "label" else str) for name in COLUMNS}
+    )
+
+
+def take(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """The rows that a mask or a list of positions names, numbered from 0 again."""
+    return table.iloc[rows].reset_index(drop=True)
+
+
+def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, ignore_index=True) if tables else make_table()
+
+
+def _framed(*texts: str) -> bytes:
+    # Each text follows its length, so ("ab", "c") and ("a", "bc") differ.
+    return "".join(f"{len(text)}:{text}" for text in texts).encode()
+
+
+def text_key(*texts: str) -> int:
+    return int.from_bytes(hashlib.blake2b(_framed(*texts), digest_size=8).digest(), "big")
+
+
+def pair_keys(table: pd.DataFrame) -> np.ndarray:
+    """A uint64 for each pair's two texts, less the spaces around them. Runs store these, so they must not change."""
+    pairs = zip(table["premise"].tolist(), table["hypothesis"].tolist(), strict=True)
+    return np.fromiter((text_key(first.strip(), second.strip()) for first, second in pairs), np.uint64, len(table))
+
+
+def table_hash(table: pd.DataFrame) -> str:
+    """SHA-256 of what a model sees: texts, labels and languages, in order. Pair ids don't count."""
+    digest = hashlib.sha256()
+    for row in zip(*(table[name].tolist() for name in COLUMNS if name != "pair_id"), strict=True):
+        digest.update(_framed(*map(str, row)))
+    return digest.hexdigest()
