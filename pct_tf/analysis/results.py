@@ -22,7 +22,14 @@ FORMAT_VERSION = 1
 HISTORY_ROWS = 60
 _AVERAGED = ("loss", "original_loss", "augmented_loss", "consistency_loss")
 _LAST = ("step", "epoch", "learning_rate", "dev_accuracy", "dev_loss")
-_PARTS = {"languages": dict, "average": float | int, "labels": list, "run": dict, "test": dict, "pairs": dict}
+_PARTS: dict[str, Any] = {
+    "languages": dict,
+    "average": float | int,
+    "labels": list,
+    "run": dict,
+    "test": dict,
+    "pairs": dict,
+}
 
 
 def make_result(
@@ -122,7 +129,7 @@ def _is_other_json(path: Path) -> bool:
 def _checked(result: Result, path: Path) -> Result:
     fix = "Name a file from a run's evaluations folder, or run `pct evaluate` again."
     for key, kind in _PARTS.items():
-        if not isinstance(result.get(key), kind):  # type: ignore[arg-type]
+        if not isinstance(result.get(key), kind):
             raise InputError(f"{path} is not the result of an evaluation: it has no {key!r}. {fix}")
     try:
         whole = bool(result["languages"]) and all(

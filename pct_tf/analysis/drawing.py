@@ -1,0 +1,52 @@
+"""What every figure shares: colours that the colour-blind can tell apart, and matplotlib's settings."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pct_tf.analysis.terminal import one_line
+from pct_tf.errors import import_extra
+
+# Okabe and Ito's palette, less its yellow, which is faint on white. A series takes a marker with its colour.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#E69F00", "#CC79A7", "#56B4E9")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+
+_SETTINGS = {
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e4e4e4",
+    "legend.frameon": False,
+    "text.parse_math": False,  # a $ in a run's name is a dollar sign
+    "svg.fonttype": "none",  # the viewer has fonts for scripts that matplotlib's font lacks
+    "svg.hashsalt": "pct",  # the same figure gives the same bytes
+}
+
+
+@contextmanager
+def new_figure(width: float, height: float) -> Iterator[Any]:
+    """A figure, in inches, to be drawn and saved inside the block. It needs no display, and leaves no global state."""
+    style = import_extra("matplotlib.style", "plots")
+    with style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="Glyph .* missing from")
+        yield import_extra("matplotlib.figure", "plots").Figure(figsize=(width, height), layout="constrained")
+
+
+def series_style(place: int) -> dict[str, str]:
+    return {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
+
+
+def short(text: str, length: int = 60) -> str:
+    return one_line(text if len(text) <= length else text[: length - 1] + "…")
+
+
+def add_legend(target: Any, entries: list[tuple[str, dict[str, Any]]], **options: Any) -> None:
+    """A legend on a figure or its axes, from (text, line properties) entries."""
+    line = import_extra("matplotlib.lines", "plots").Line2D
+    legend = target.legend([line([], [], **look) for _, look in entries], ["-"] * len(entries), **options)
+    # Set afterwards, since some matplotlib versions leave out an entry that starts with an underscore.
+    for label, (text, _) in zip(legend.get_texts(), entries, strict=True):
+        label.set_text(short(text))

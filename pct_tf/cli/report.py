@@ -1,0 +1,44 @@
+"""`pct report`: compare runs with each other and with the papers."""
+
+import argparse
+import sys
+from pathlib import Path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", nargs="+", type=Path, metavar="RUN", help="a scored run, a result file, or a folder that holds either"
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also write HTML with plots, Markdown, LaTeX and CSV")
+    parser.add_argument(
+        "--baseline", metavar="NAME", help="the run, method or system to test the others against (default: plain PCT)"
+    )
+    parser.add_argument("--split", help="keep only results on this split: test, dev, or a test file's name")
+    parser.add_argument(
+        "--scenario", choices=("transfer", "translate-test", "cross"), help="keep only results in this scenario"
+    )
+    parser.add_argument(
+        "--format", choices=("text", "markdown", "latex", "csv"), default="text", help="what to print (default: text)"
+    )
+    parser.set_defaults(handler=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pct_tf import analysis  # pandas and scipy would slow --help
+
+    report = analysis.build_report(
+        analysis.read_results(arguments.runs),
+        baseline=arguments.baseline,
+        split=arguments.split,
+        scenario=arguments.scenario,
+    )
+    if arguments.out:
+        names = ", ".join(path.name for path in analysis.write_report(report, arguments.out))
+        print(f"wrote {names} in {arguments.out}", file=sys.stderr)
+    formats = {
+        "text": analysis.format_report,
+        "markdown": analysis.format_markdown,
+        "latex": analysis.format_latex,
+        "csv": analysis.format_scores_csv,
+    }
+    print(formats[arguments.format](report))
