@@ -10,7 +10,7 @@ from pct_tf.errors import import_extra
 
 # Okabe and Ito's palette, less its yellow, which is faint on white. A series takes a marker with its colour.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#E69F00", "#CC79A7", "#56B4E9")
-MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+MARKERS = ("o", "s", "^", "D", "v", "p", ">", "<")
 
 _SETTINGS = {
     "font.size": 10,
@@ -18,6 +18,8 @@ _SETTINGS = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
+    "figure.constrained_layout.h_pad": 0.09,
+    "figure.constrained_layout.w_pad": 0.09,
     "grid.color": "#e4e4e4",
     "legend.frameon": False,
     "text.parse_math": False,  # a $ in a run's name is a dollar sign

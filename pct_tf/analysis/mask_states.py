@@ -17,6 +17,8 @@ OVERVIEW_ROWS = 200
 PAIR_ROWS = 1000
 FORMATS = (".png", ".pdf", ".svg")
 _GREY = "#b5b5b5"
+# Labels differ by colour alone in the two-language panels, so the first three differ in lightness too.
+_LABEL_COLOURS = [COLOURS[index] for index in (6, 1, 3, 2, 4, 5, 0)]
 
 
 def language_mixing(states: np.ndarray, groups: np.ndarray) -> dict[str, float]:
@@ -129,7 +131,7 @@ def _draw_overview(
     axes: Any, points: np.ndarray, table: pd.DataFrame, labels: Sequence[str], featured: list[str]
 ) -> list[tuple[str, dict[str, Any]]]:
     """Nobody can tell 15 colours apart, so only the featured languages have one. The marker gives the label."""
-    colours = dict(zip(featured, (COLOURS[3], COLOURS[4], COLOURS[6]), strict=False))
+    colours = dict(zip(featured, (COLOURS[3], COLOURS[4], COLOURS[0]), strict=False))
     row_colours = np.array([colours.get(group, _GREY) for group in table["group"]])
     markers = [("x", "o", "+", *MARKERS[1:])[index % 10] for index in range(len(labels))]
     for colour in (_GREY, *colours.values()):
@@ -146,7 +148,7 @@ def _draw_pair(
     axes: Any, points: np.ndarray, table: pd.DataFrame, labels: Sequence[str], pair: list[str]
 ) -> list[tuple[str, dict[str, Any]]]:
     """The colour gives the label, and the marker the language."""
-    colours = [COLOURS[index % len(COLOURS)] for index in range(len(labels))]
+    colours = [_LABEL_COLOURS[index % len(COLOURS)] for index in range(len(labels))]
     for language, marker in zip(pair, "o+", strict=True):
         for index, colour in enumerate(colours):
             rows = ((table["group"] == language) & (table["label"] == index)).to_numpy()

@@ -35,7 +35,7 @@ def accuracy_by_language(section: Section) -> str:
         for axes, systems in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
             entries: list[tuple[str, dict[str, Any]]] = []
             for place, system in enumerate(systems):
-                look = {**series_style(families.index(system.family)), "linestyle": "none", "markersize": 5}
+                look = {**series_style(families.index(system.family)), "linestyle": "none", "markersize": 6}
                 shift = 0.7 * ((place + 0.5) / len(systems) - 0.5)
                 x = [section.groups.index(group) + shift for group in system.groups]
                 low, high = 100 * np.array([system.interval(group) for group in system.groups]).T
@@ -46,7 +46,7 @@ def accuracy_by_language(section: Section) -> str:
                 axes.plot(x, [100 * system.accuracy(group) for group in system.groups], **look)
                 entries.append((system.name, look))
             if any(system.difference() is not None for system in systems):
-                entries.append(("hollow: published", _published_look("none")))
+                entries.append(("hollow: its published row", _published_look("none")))
             for column in range(1, len(section.groups), 2):
                 axes.axvspan(column - 0.5, column + 0.5, color="#f4f4f4", zorder=0)
             names = [short(group, 12) for group in section.groups]
@@ -106,7 +106,7 @@ def loss_terms(section: Section) -> str | None:
             curves[system.name] = terms
     if not curves:
         return None
-    with new_figure(WIDTH, 2.6 * math.ceil(len(curves) / 3) + 0.4) as figure:
+    with new_figure(WIDTH, 2.8 * math.ceil(len(curves) / 3) + 0.4) as figure:
         for axes, (name, terms) in zip(_grid(figure, len(curves), 3), curves.items(), strict=True):
             for key, points in terms.items():
                 axes.plot(*points.T, **_LOSSES[key][1], marker="o" if len(points) < 3 else "")
@@ -126,7 +126,7 @@ def loss_terms(section: Section) -> str | None:
 def confusion(section: Section) -> str:
     size = len(section.labels)
     columns = 3 if size <= 4 else 1
-    height = (2.8 if size <= 4 else 2 + 0.4 * size) * math.ceil(len(section.systems) / columns)
+    height = (3.0 if size <= 4 else 2 + 0.4 * size) * math.ceil(len(section.systems) / columns)
     with new_figure(WIDTH, height) as figure:
         for axes, system in zip(_grid(figure, len(section.systems), columns), section.systems, strict=True):
             _draw_confusion(axes, system, [short(label, 16) for label in section.labels])

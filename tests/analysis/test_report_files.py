@@ -1,0 +1,87 @@
+import base64
+import csv
+import io
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from pct_tf.analysis import build_report, format_latex, format_markdown, format_report, write_report, write_result
+from pct_tf.analysis.formats import format_scores_csv
+from pct_tf.cli.main import main
+from pct_tf.errors import InputError
+
+MARKUP = "<script>a</script> | *b* [c](d) \\input{e} $_^$ 5% & #\n\x1b[2J"
+
+
+@pytest.fixture
+def marked_up(result_of, make_table):
+    table = make_table(["=1+1", "<i>"])
+    test = {"source": "file", "split": "@x.csv"}
+    return build_report([result_of(table, name=MARKUP, labels=["$_^$", "<b>", "中文"], test=test)])
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(tmp_path, marked_up):
+    write_report(marked_up, tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert not re.search("<(script|b|i)>", page)
+    assert "&lt;script&gt;a" in page
+    assert all(address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)', page))
+    plots = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]*)', page)]
+    by_language, by_shots, losses, confusion = (set(plot.itertext()) for plot in plots)
+    assert {"=1+1", "<i>", "accuracy (%)"} <= by_language
+    assert "K, training pairs a label" in by_shots
+    assert "consistency (symmetric KL)" in losses
+    assert {"$_^$", "<b>", "中文"} <= confusion
+
+
+def test_text_stays_text_in_the_other_formats(marked_up):
+    assert r"\<script\>a\</script\> \| \*b\* \[c\](d) \\input{e} \$\_^\$ 5% \& \#" in format_markdown(marked_up)
+    assert r"\textbackslash{}input\{e\} \$\_\textasciicircum{}\$ 5\% \& \#" in format_latex(marked_up)
+    assert "\x1b" not in format_report(marked_up)
+    rows = list(csv.DictReader(io.StringIO(format_scores_csv(marked_up))))
+    assert [row["language"] for row in rows] == ["'=1+1", "<i>", "average"]
+    assert rows[0]["test_set"] == "'@x.csv"
+
+
+def test_the_command_writes_and_replaces_only_its_own_files(tmp_path, result_of, make_table, capsys):
+    result = result_of(make_table(accuracy=0.2), shots=None, preset="paper-fullshot", steps=0)
+    write_result(tmp_path / "run/evaluations/test.json", result)
+    command = ["report", str(tmp_path / "run"), "--out", str(tmp_path / "out")]
+    assert main(command) == 0
+    assert "Qi et al., Table 1" in capsys.readouterr().out
+    first = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    assert sorted(first) == ["comparisons.csv", "report.html", "report.md", "report.tex", "scores.csv"]
+    english = next(csv.DictReader(io.StringIO(first["scores.csv"].decode())))
+    assert float(english["difference"]) == pytest.approx(100 * result["languages"]["en"]["accuracy"] - 84.9, abs=1e-3)
+
+    assert main([*command, "--format", "markdown"]) == 0
+    assert capsys.readouterr().out.encode() == first["report.md"]
+    assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == first
+
+    (tmp_path / "out/scores.csv").write_text("mine")
+    assert main(command) == 2
+    assert "scores.csv exists" in capsys.readouterr().err
+    assert (tmp_path / "out/scores.csv").read_text() == "mine"
+
+
+def test_a_file_is_no_output_folder(tmp_path, result_of):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="needs a folder"):
+        write_report(build_report([result_of()]), tmp_path / "file")
+
+
+def test_tables_need_neither_tensorflow_nor_the_plots_extra(tmp_path, result_of):
+    write_result(tmp_path / "result.json", result_of())
+    script = """
+import sys
+sys.modules.update(tensorflow=None, matplotlib=None, sklearn=None)
+from pct_tf.cli.main import main
+print(main(["report", "result.json"]), main(["report", "result.json", "--out", "out"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.endswith("0 2\n")
+    assert "[plots]" in done.stderr
+    assert not (tmp_path / "out").exists()
