@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -13,6 +14,25 @@ logger = logging.getLogger("pct_tf")
 def notice(message: str) -> None:
     """Tell the user of something that does not stop the work."""
     logger.warning(message)
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(f"note: {record.getMessage()}", sys.stderr)
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """For programs of our own. A library user's notices go wherever their logging sends them."""
+    handler, propagate = _AboveProgressBars(), logger.propagate
+    logger.addHandler(handler)
+    # TensorFlow's logging can add a handler to the root logger, which would show each notice twice.
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagate
 
 
 def progress_bar(description: str, iterable: Iterable[Any] | None = None, **options: Any) -> tqdm:

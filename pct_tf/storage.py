@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,11 +19,45 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{path.name}")
     try:
         yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
+        _flush(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder beside `path`, and rename it into place if the block succeeds."""
+    partial = path.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{path.name}")
+    remove_folder(partial)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for file in partial.rglob("*"):
+            if file.is_file():
+                _flush(file)
+        remove_folder(path)
+        partial.rename(path)
+    finally:
+        remove_folder(partial)
+
+
+def remove_folder(path: Path) -> None:
+    """Remove one of our own folders, if it is there. It leaves its name first, so nobody finds half of it."""
+    if not path.is_dir():
+        return
+    if not path.name.startswith(PARTIAL_PREFIX):
+        path = path.rename(path.with_name(f"{PARTIAL_PREFIX}old-{os.getpid()}-{path.name}"))
+    # Google Drive moves a deleted file to its bin, where it still counts against the quota: empty it first.
+    for file in path.rglob("*.safetensors"):
+        if not file.is_symlink() and file.stat().st_nlink == 1:
+            os.truncate(file, 0)
+    shutil.rmtree(path)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -2,16 +2,13 @@
 
 import argparse
 import importlib
-import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
 
-from tqdm.contrib.logging import logging_redirect_tqdm
-
 from pct_tf import __version__
 from pct_tf.errors import InputError
-from pct_tf.progress import logger
+from pct_tf.progress import showing_notices
 
 COMMANDS = {
     "demo": "train XLM-R on a small built-in sample and test it in 15 languages",
@@ -33,11 +30,8 @@ COMMANDS = {
 
 def run_guarded(work: Callable[[], object]) -> int:
     """Run a command with notices on stderr, and turn a user's mistake into one message and exit status 2."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("note: %(message)s"))
-    logger.addHandler(handler)
     try:
-        with logging_redirect_tqdm([logger]):
+        with showing_notices():
             work()
     except BrokenPipeError:
         # The reader left, as `head` does. Python would report the failed flush at exit.
@@ -49,8 +43,6 @@ def run_guarded(work: Callable[[], object]) -> int:
     except KeyboardInterrupt as interrupt:
         print(str(interrupt) or "interrupted", file=sys.stderr)
         return 130
-    finally:
-        logger.removeHandler(handler)
     return 0
 
 

@@ -1,0 +1,36 @@
+"""Table 5 of Qi et al. (2022): PCT on XLM-R base (75.3), and its five ablations.
+
+    python experiments/run_ablations.py
+
+    (1) no KL term                                  74.7    --consistency-weight 0
+    (2) no PCT, so DP                               73.9    --method dp
+    (3) DP, tested with each language's template    73.3    the run of (2), evaluated with --templates own
+    (4) PCT, tested with the English template       75.0    the PCT run, evaluated with --templates source
+    (5) Arabic and Urdu with the mask last          74.7    --prompt mask-last
+
+Cost: four full-shot runs a seed; see run_fullshot.py, whose PCT and DP runs this reuses when --out is the same.
+"""
+
+import argparse
+
+from pct_tf.cli.experiment import experiment_parser, run_experiment, seeded_jobs
+from pct_tf.training.grid import Job
+
+
+def jobs(arguments: argparse.Namespace) -> list[Job]:
+    preset = "paper-fullshot"
+    return [
+        *seeded_jobs(arguments, "xnli-pct", [{}, {"templates": "source"}], preset=preset),
+        *seeded_jobs(arguments, "xnli-pct-no-kl", preset=preset, consistency_weight=0.0),
+        *seeded_jobs(arguments, "xnli-dp", [{}, {"templates": "own"}], preset=preset, method="dp"),
+        *seeded_jobs(arguments, "xnli-pct-mask-last", preset=preset, prompt="mask-last"),
+    ]
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = experiment_parser(__doc__, "fullshot").parse_args(argv)
+    return run_experiment(arguments, lambda: jobs(arguments))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,40 @@
+"""Tables 3 and 9 of Qi et al. (2022): XNLI from K pairs of each label, on the splits of Zhao and Schütze (2021).
+
+    python experiments/run_fewshot.py --drop-weights                 the whole table: 125 runs
+    python experiments/run_fewshot.py --shots 16 --method pct --seeds 1,2,3 --sample 600
+
+The paper's PCT: 43.1, 45.4, 48.6, 51.5 and 56.0 for K = 16, 32, 64, 128 and 256. At K = 16 it gives FT 33.7,
+DP 36.4, SP 38.8 and MP 33.7.
+Cost on two CPU cores: at K = 16 about half an hour a PCT run and half that a baseline, growing in step with K; then
+a quarter of an hour to test with --sample 600, or two hours without.
+"""
+
+import argparse
+
+from pct_tf.cli.experiment import experiment_parser, name_list, number_list, run_experiment, seeded_jobs
+from pct_tf.training.grid import Job
+from pct_tf.training.settings import TRANSFORMER_METHODS
+
+
+def jobs(arguments: argparse.Namespace) -> list[Job]:
+    presets = {method: "paper-fewshot" if method == "pct" else f"{method}-fewshot" for method in arguments.method}
+    return [
+        job
+        for shots in arguments.shots
+        for method, preset in presets.items()
+        for job in seeded_jobs(arguments, f"{method}-k{shots}", preset=preset, shots=shots)
+    ]
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = experiment_parser(__doc__, "fewshot")
+    parser.add_argument("--shots", type=number_list, default="16,32,64,128,256", help="default: 16,32,64,128,256")
+    parser.add_argument(
+        "--method", type=name_list(TRANSFORMER_METHODS), default=TRANSFORMER_METHODS, help="default: all"
+    )
+    arguments = parser.parse_args(argv)
+    return run_experiment(arguments, lambda: jobs(arguments))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

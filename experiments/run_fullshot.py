@@ -1,0 +1,44 @@
+"""Tables 1, 2, 7 and 8 of Qi et al. (2022): train on all English pairs, test in every language.
+
+    python experiments/run_fullshot.py                       Table 1's PCT row on XLM-R base: 75.3 over five seeds
+    python experiments/run_fullshot.py --task pawsx          Table 2: 85.4
+    python experiments/run_fullshot.py --model FacebookAI/xlm-roberta-large --accumulation 2        81.3
+    python experiments/run_fullshot.py --model microsoft/infoxlm-large --accumulation 2             82.0
+    python experiments/run_fullshot.py --method pct,ft,dp,sp,mp      with the baselines: 74.2, 73.9, 73.7, 73.8
+
+Cost: an estimated hour a seed on one TPU v5e core, and about five days a seed on two CPU cores.
+A trial that two cores finish within the hour: --seeds 1 --max-train 2000 --epochs 1 --sample 200
+"""
+
+import argparse
+
+from pct_tf.cli.experiment import experiment_parser, name_list, run_experiment, seeded_jobs
+from pct_tf.training.grid import Job
+from pct_tf.training.presets import fullshot_preset
+from pct_tf.training.settings import TRANSFORMER_METHODS
+
+
+def jobs(arguments: argparse.Namespace) -> list[Job]:
+    task = arguments.task
+    preset = arguments.preset or fullshot_preset(task, arguments.model)
+    name = f"{task}-{arguments.preset}" if arguments.preset else task
+    return [
+        job
+        for method in arguments.method
+        for job in seeded_jobs(arguments, f"{name}-{method}", task=task, preset=preset, method=method)
+    ]
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = experiment_parser(__doc__, "fullshot")
+    parser.add_argument("--task", choices=("xnli", "pawsx"), default="xnli", help="default: xnli")
+    parser.add_argument(
+        "--method", type=name_list(TRANSFORMER_METHODS), default="pct", help="one or more (default: pct)"
+    )
+    parser.add_argument("--preset", help="default: the paper's for the task and the model's size")
+    arguments = parser.parse_args(argv)
+    return run_experiment(arguments, lambda: jobs(arguments))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,34 @@
+"""Table 6 of Qi et al. (2022): the augmented question's language drawn uniformly, by BLEU, or by its inverse.
+
+    python experiments/run_template_sampling.py                                                 75.3, 75.0, 75.3
+    python experiments/run_template_sampling.py --model FacebookAI/xlm-roberta-large --accumulation 2
+                                                                                                81.3, 81.1, 81.4
+
+Cost: three full-shot runs a seed; see run_fullshot.py, whose PCT runs this reuses when --out is the same.
+"""
+
+import argparse
+
+from pct_tf.cli.experiment import experiment_parser, run_experiment, seeded_jobs
+from pct_tf.training.grid import Job
+from pct_tf.training.presets import fullshot_preset
+
+NAMES = {"uniform": "xnli-pct", "proportional": "xnli-pct-proportional", "inverse": "xnli-pct-inverse"}
+
+
+def jobs(arguments: argparse.Namespace) -> list[Job]:
+    preset = fullshot_preset("xnli", arguments.model)
+    return [
+        job
+        for sampling, name in NAMES.items()
+        for job in seeded_jobs(arguments, name, preset=preset, template_sampling=sampling)
+    ]
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = experiment_parser(__doc__, "fullshot").parse_args(argv)
+    return run_experiment(arguments, lambda: jobs(arguments))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,61 @@
+"""pct evaluate"""
+
+import argparse
+import json
+
+from pct_tf.analysis import format_scores
+from pct_tf.cli.options import add_run_argument
+from pct_tf.cli.reading import add_reading_flags, read_options
+from pct_tf.corpus import SCENARIOS
+from pct_tf.training.run import load
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--test", metavar="FILE", help="your labelled pairs")
+    source.add_argument("--data-dir", metavar="DIR", help="score the task's benchmark, kept in or fetched to DIR")
+    parser.add_argument("--split", choices=("test", "dev"), default="test", help="of the benchmark (default: test)")
+    parser.add_argument("--corpus", choices=("snli", "multinli"), help="score this English corpus in place of XNLI")
+    parser.add_argument("--languages", metavar="A,B,...", help="default: all")
+    parser.add_argument("--sample", type=int, metavar="N", help="N pairs a language, the same ones in each")
+    parser.add_argument("--sample-seed", type=int, default=0, metavar="S", help="default: 0")
+    parser.add_argument("--scenario", choices=SCENARIOS, default="transfer", help="default: transfer")
+    parser.add_argument("--translations", metavar="FILE", help="for translate-test, in place of XNLI-MT's")
+    parser.add_argument(
+        "--templates",
+        choices=("own", "source"),
+        help="which template asks a language (default: own for PCT, else source)",
+    )
+    parser.add_argument(
+        "--answers",
+        choices=("labels", "vocabulary"),
+        default="labels",
+        help="take the best label word, or the best of all",
+    )
+    parser.add_argument("--no-calibration", action="store_true", help="leave out the offsets of `pct calibrate`")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_reading_flags(parser)
+    parser.set_defaults(handler=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    same_names = (
+        "data_dir",
+        "split",
+        "languages",
+        "sample",
+        "sample_seed",
+        "scenario",
+        "translations",
+        "templates",
+        "answers",
+    )
+    result = load(arguments.run, strategy=arguments.strategy).evaluate(
+        arguments.test,
+        corpus_name=arguments.corpus,
+        calibrated=not arguments.no_calibration,
+        read_options=read_options(arguments),
+        **{name: getattr(arguments, name) for name in same_names},
+    )
+    print(json.dumps(result, ensure_ascii=False) if arguments.json else format_scores(result))

@@ -1,0 +1,38 @@
+"""pct plot"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from pct_tf import analysis
+from pct_tf.cli.options import add_field_flags, refuse_existing
+from pct_tf.training.mask_states import PAIRS_A_LANGUAGE, mask_states
+from pct_tf.training.run import load
+from pct_tf.training.settings import Execution
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs=2, metavar="RUN", help="two runs, such as DP and PCT")
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="a .png, .pdf or .svg")
+    parser.add_argument("--overwrite", action="store_true", help="replace the --out file if it exists")
+    parser.add_argument("--data-dir", default="data", metavar="DIR", help="default: data")
+    parser.add_argument(
+        "--sample", type=int, metavar="N", help=f"pairs a language; 5 N of en, ar and ur (default: {PAIRS_A_LANGUAGE})"
+    )
+    add_field_flags(parser, Execution, only=["strategy"])
+    parser.set_defaults(handler=run, strategy="auto")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    refuse_existing(arguments.out, arguments.overwrite)
+    plot(arguments.runs, arguments.out, arguments.data_dir, arguments.sample, arguments.strategy)
+
+
+def plot(runs: Sequence[str | Path], out: Path, data_dir: str, sample: int | None, strategy: str) -> None:
+    analysis.check_figure_path(out)
+    loaded = [load(path, strategy=strategy) for path in runs]
+    panels = mask_states(loaded, data_dir, PAIRS_A_LANGUAGE if sample is None else sample)
+    for panel in analysis.plot_mask_states(panels, loaded[0].labels, out, 0)["panels"]:
+        mixing = "unknown" if panel["mixing"] is None else f"{panel['mixing']:.2f}"
+        print(f"({panel['panel']}) {panel['title']}, {' '.join(panel['languages'])}: language mixing {mixing}")
+    print(out)

@@ -1,0 +1,34 @@
+"""pct predict"""
+
+import argparse
+import json
+
+from pct_tf import corpus
+from pct_tf.cli.options import add_run_argument, refuse_existing
+from pct_tf.cli.reading import add_reading_flags, read_options
+from pct_tf.training.run import load
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument("file", metavar="FILE", help="the pairs, or - for standard input")
+    parser.add_argument("--out", metavar="FILE", help="write the input's columns and ours: .csv, .tsv, .jsonl or .xlsx")
+    parser.add_argument("--overwrite", action="store_true", help="replace the --out file if it exists")
+    add_reading_flags(parser)
+    parser.set_defaults(handler=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    trained = load(arguments.run, strategy=arguments.strategy)
+    chunks = trained._predict_chunks(arguments.file, read_options(arguments))
+    if arguments.out:
+        corpus.check_output_path(arguments.out)
+        refuse_existing(arguments.out, arguments.overwrite)
+        corpus.write_predictions(arguments.out, chunks)
+        return
+    for _, results in chunks:
+        lines = []
+        for label, *probabilities, problem in results.itertuples(index=False, name=None):
+            answer = {"label": label, "probabilities": dict(zip(trained.labels, probabilities, strict=True))}
+            lines.append(json.dumps({"label": None, "probabilities": None, "problem": problem} if problem else answer))
+        print("\n".join(lines), flush=True)

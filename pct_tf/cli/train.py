@@ -1,0 +1,42 @@
+"""pct train"""
+
+import argparse
+
+from pct_tf.cli.options import add_field_flags, add_task_flag, given_fields
+from pct_tf.cli.reading import add_reading_flags, read_options
+from pct_tf.training.presets import PRESETS
+from pct_tf.training.run_folder import RunFolder
+from pct_tf.training.settings import Execution, Settings
+from pct_tf.training.train import train
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_task_flag(parser)
+    parser.add_argument("--out", required=True, metavar="RUN", help="the run folder; the same command again resumes")
+    parser.add_argument("--train", metavar="FILE", help="your labelled pairs")
+    parser.add_argument("--dev", metavar="FILE", help="labelled pairs that are scored after each epoch")
+    parser.add_argument("--data-dir", metavar="DIR", help="train on the task's benchmark, kept in or fetched to DIR")
+    parser.add_argument("--preset", metavar="P", help=f"a recipe: {', '.join(PRESETS)}")
+    add_field_flags(parser.add_argument_group("settings", "Each overrides the preset."), Settings)
+    add_field_flags(parser.add_argument_group("execution", "These may change when a run is resumed."), Execution)
+    add_reading_flags(parser)
+    parser.set_defaults(handler=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    trained = train(
+        arguments.task,
+        out=arguments.out,
+        train=arguments.train,
+        dev=arguments.dev,
+        data_dir=arguments.data_dir,
+        preset=arguments.preset,
+        read_options=read_options(arguments),
+        **given_fields(arguments),
+    )
+    record = RunFolder(trained.path).record()
+    dev = "" if record["dev_accuracy"] is None else f", dev accuracy {100 * record['dev_accuracy']:.1f}%"
+    print(
+        f"{trained.path}: kept epoch {record['kept_epoch']}{dev}; "
+        f"{record['train_seconds'] / 60:.1f} minutes, peak memory {record['peak_memory_gb']:.1f} GB"
+    )

@@ -1,0 +1,123 @@
+"""The element-wise pieces of a transformer layer, and the gathers, each with a cheap dense gradient."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from pct_tf.models.dropout import drop
+
+
+def cpu_only() -> bool:
+    return not (tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("TPU"))
+
+
+class Fusable:
+    """A function of tensors that can run as one XLA kernel, and its gradient as another.
+
+    On a CPU, XLA is quick at element-wise work and very slow at random numbers, so only these pieces are compiled.
+    The gradient recomputes the piece, which is cheaper than keeping its intermediate values.
+    """
+
+    def __init__(self, function: Callable[..., tf.Tensor]) -> None:
+        def gradient(upstream: tf.Tensor, tensors: list[tf.Tensor], constants: dict[str, Any]) -> list[tf.Tensor]:
+            with tf.GradientTape() as tape:
+                tape.watch(tensors)
+                output = function(*tensors, **constants)
+            return tape.gradient(output, tensors, upstream)
+
+        self._plain = function
+        self._forward = tf.function(function, jit_compile=True, autograph=False)
+        self._backward = tf.function(gradient, jit_compile=True, autograph=False)
+
+    def __call__(self, *tensors: tf.Tensor, fuse: bool, **constants: Any) -> tf.Tensor:
+        if not fuse:
+            return self._plain(*tensors, **constants)
+
+        @tf.custom_gradient
+        def fused(*inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], list[tf.Tensor]]]:
+            # Hidden from the tape, which would otherwise make the kernel return every intermediate value.
+            hidden = [tf.stop_gradient(tensor) for tensor in inputs]
+            return self._forward(*hidden, **constants), lambda upstream: self._backward(upstream, hidden, constants)
+
+        return fused(*(tf.convert_to_tensor(tensor) for tensor in tensors))
+
+
+def layer_norm(values: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, epsilon: float) -> tf.Tensor:
+    wide = tf.cast(values, tf.float32)
+    centred = wide - tf.reduce_mean(wide, -1, keepdims=True)
+    normal = centred * tf.math.rsqrt(tf.reduce_mean(tf.square(centred), -1, keepdims=True) + epsilon)
+    return tf.cast(normal * tf.cast(scale, tf.float32) + tf.cast(shift, tf.float32), values.dtype)
+
+
+@Fusable
+def gelu(values: tf.Tensor) -> tf.Tensor:
+    return values * (0.5 + 0.5 * tf.math.erf(values * math.sqrt(0.5)))
+
+
+@Fusable
+def add_and_norm(
+    update: tf.Tensor,
+    residual: tf.Tensor,
+    scale: tf.Tensor,
+    shift: tf.Tensor,
+    *,
+    keep: tf.Tensor | None,
+    rate: float,
+    epsilon: float,
+) -> tf.Tensor:
+    return layer_norm(drop(update, keep, rate) + residual, scale, shift, epsilon)
+
+
+@Fusable
+def attend(
+    queries: tf.Tensor,
+    keys: tf.Tensor,
+    values: tf.Tensor,
+    *,
+    visible: tf.Tensor,
+    keep: tf.Tensor | None,
+    rate: float,
+    heads: int,
+) -> tf.Tensor:
+    """queries [rows, n, hidden], keys and values [rows, width, hidden], visible [rows, n, width] -> as queries"""
+    head_size = queries.shape[-1] // heads
+
+    def by_head(states: tf.Tensor) -> tf.Tensor:
+        shape = tf.shape(states)
+        return tf.transpose(tf.reshape(states, [shape[0], shape[1], heads, head_size]), [0, 2, 1, 3])
+
+    scores = tf.matmul(by_head(queries * head_size**-0.5), by_head(keys), transpose_b=True)
+    scores = tf.cast(scores, tf.float32) + tf.where(visible, 0.0, -1e9)[:, None]
+    shares = drop(tf.cast(tf.nn.softmax(scores), queries.dtype), keep, rate)
+    mixed = tf.transpose(tf.matmul(shares, by_head(values)), [0, 2, 1, 3])
+    return tf.ensure_shape(tf.reshape(mixed, tf.shape(queries)), queries.shape)
+
+
+def take(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """`tf.gather`, with a dense gradient as a TPU needs."""
+
+    @tf.custom_gradient
+    def gather(table: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        rows = tf.shape(table)[0]
+        return tf.gather(table, indices), lambda upstream: tf.math.unsorted_segment_sum(upstream, indices, rows)
+
+    # Read whole: one sparse read of a variable makes TensorFlow copy it on every later read.
+    return gather(tf.convert_to_tensor(table))
+
+
+def tied_lookup(table: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The embeddings of `ids`, and the table again for the output layer.
+
+    The looked-up rows' gradient is added in place to the output layer's, so a second table-sized one is never made.
+    """
+
+    @tf.custom_gradient
+    def lookup(table: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable[..., tf.Tensor]]:
+        def gradient(of_rows: tf.Tensor, of_table: tf.Tensor) -> tf.Tensor:
+            return tf.tensor_scatter_nd_add(of_table, ids[..., None], of_rows)
+
+        return (tf.gather(table, ids), tf.identity(table)), gradient
+
+    return lookup(tf.convert_to_tensor(table))

@@ -1,0 +1,113 @@
+"""The Keras model that every method extends: one training step for any number of devices and micro-batches."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from pct_tf.models.dropout import Dropout
+from pct_tf.models.kernels import cpu_only
+from pct_tf.models.losses import answer_distribution, cross_entropy
+
+Tensors = dict[str, tf.Tensor]
+
+
+class PairModel(keras.Model):
+    """A subclass gives `label_logits` for one part of a batch (see `pct_tf.batching`), and creates its weights in
+    `__init__`. A training batch holds `labels` and `weights`, each [parts, pairs], beside the model's inputs.
+    """
+
+    def __init__(self, dropout_rate: float, seed: int, loss_names: Sequence[str] = ("loss",), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dropout_rate = dropout_rate
+        self.seed = seed
+        self.loss_means = [keras.metrics.Mean(name) for name in loss_names]
+        self.accuracy = keras.metrics.Mean("accuracy")
+        self.built = True
+
+    def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """float32 [pairs, labels]"""
+        raise NotImplementedError
+
+    def pair_losses(self, part: Tensors, dropout: Dropout) -> tuple[Tensors, tf.Tensor]:
+        """Each of `loss_names` as [pairs], of which `loss` is minimised, and the label logits."""
+        logits = self.label_logits(part, dropout)
+        return {"loss": cross_entropy(answer_distribution(logits), part["labels"])}, logits
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [*self.loss_means, self.accuracy]
+
+    def call(self, batch: Tensors, training: bool | None = None) -> tf.Tensor:
+        """Label logits, part after part, with no dropout. [parts * pairs, labels]"""
+        logits = tf.map_fn(lambda part: self.label_logits(part, Dropout()), batch, fn_output_signature=tf.float32)
+        return tf.reshape(logits, [-1, tf.shape(logits)[-1]])
+
+    def train_step(self, batch: Tensors) -> Tensors:
+        variables = self.trainable_variables
+        scaled = isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer)
+        parts = tf.shape(batch["labels"], tf.int64)[0]
+        context = tf.distribute.get_replica_context()
+        replica = tf.cast(context.replica_id_in_sync_group, tf.int64)
+        first_draw = (self.optimizer.iterations * context.num_replicas_in_sync + replica) * parts
+
+        def part_gradients(part: Tensors, index: tf.Tensor) -> list[tf.Tensor]:
+            seed = tf.stack([tf.constant(self.seed, tf.int64), first_draw + tf.cast(index, tf.int64)])
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(variables)
+                losses, logits = self.pair_losses(part, Dropout(self.dropout_rate, seed, short_draws=cpu_only()))
+                # The weights add up to 1 over all replicas, whose gradients the optimizer sums.
+                loss = tf.reduce_sum(losses["loss"] * part["weights"])
+                loss = self.optimizer.get_scaled_loss(loss) if scaled else loss
+            gradients = [tf.convert_to_tensor(gradient) for gradient in tape.gradient(loss, variables)]
+            return [*gradients, self._sums(part, losses, logits)]
+
+        *gradients, sums = _sum_over_parts(part_gradients, batch, [v.shape for v in variables] + [self._sums_shape])
+        gradients = self.optimizer.get_unscaled_gradients(gradients) if scaled else gradients
+        self.optimizer.apply_gradients(zip(gradients, variables, strict=True))
+        return self._record(sums)
+
+    def test_step(self, batch: Tensors) -> Tensors:
+        def part_sums(part: Tensors, index: tf.Tensor) -> list[tf.Tensor]:
+            return [self._sums(part, *self.pair_losses(part, Dropout()))]
+
+        return self._record(*_sum_over_parts(part_sums, batch, [self._sums_shape]))
+
+    @property
+    def _sums_shape(self) -> tf.TensorShape:
+        return tf.TensorShape([len(self.metrics) + 1])
+
+    def _sums(self, part: Tensors, losses: Tensors, logits: tf.Tensor) -> tf.Tensor:
+        """Each metric summed over the part's real pairs, and last their count."""
+        right = tf.cast(tf.argmax(logits, -1, tf.int32) == part["labels"], tf.float32)
+        values = tf.stack([*(losses[mean.name] for mean in self.loss_means), right, tf.ones_like(right)])
+        return tf.reduce_sum(tf.where(part["weights"] > 0, values, 0.0), axis=1)
+
+    def _record(self, sums: tf.Tensor) -> Tensors:
+        # Through metrics, since a bare tensor is reduced over replicas differently on a TPU.
+        for index, metric in enumerate(self.metrics):
+            metric.update_state(sums[index] / tf.maximum(sums[-1], 1.0), sample_weight=sums[-1])
+        return {metric.name: metric.result() for metric in self.metrics}
+
+
+def _sum_over_parts(
+    function: Callable[[Tensors, tf.Tensor], list[tf.Tensor]], batch: Tensors, shapes: list[tf.TensorShape]
+) -> list[tf.Tensor]:
+    """One part at a time, so that only one part's activations are alive."""
+
+    def of_part(index: tf.Tensor) -> list[tf.Tensor]:
+        return function({name: values[index] for name, values in batch.items()}, index)
+
+    if batch["labels"].shape[0] == 1:
+        return of_part(tf.constant(0))
+
+    def add(index: tf.Tensor, totals: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        sums = [tf.ensure_shape(total + new, total.shape) for total, new in zip(totals, of_part(index), strict=True)]
+        # The next part may start only when this one is added up.
+        with tf.control_dependencies(sums):
+            return index + 1, sums
+
+    parts = tf.shape(batch["labels"])[0]
+    zeros = [tf.zeros(shape) for shape in shapes]
+    return tf.while_loop(lambda index, _: index < parts, add, (tf.constant(0), zeros), parallel_iterations=1)[1]

@@ -1,0 +1,114 @@
+"""PCT and, with one view of each pair, the prompting baselines."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from pct_tf.cloze.tokenizer import Tokenizer
+from pct_tf.models.backbone import load_backbone
+from pct_tf.models.dropout import Dropout
+from pct_tf.models.encoder import dense
+from pct_tf.models.kernels import gelu, layer_norm, take, tied_lookup
+from pct_tf.models.losses import answer_distribution, cross_entropy, pct_losses
+from pct_tf.models.pair_model import Tensors
+from pct_tf.models.pretrained import DEFAULT_MODEL, Pretrained
+from pct_tf.models.soft_prompt import SoftPrompt
+from pct_tf.models.transformer import TransformerModel
+from pct_tf.tasks import Task, load_task
+
+_PCT_LOSSES = ("loss", "original_loss", "augmented_loss", "consistency_loss")
+
+
+class PCTModel(TransformerModel):
+    """A TFXLMRobertaForMaskedLM that answers each pair's original and augmented question, and makes them agree.
+
+    Compile it with an optimizer alone, and fit it on `pct_tf.make_dataset(...)`. Calling it gives label logits.
+    """
+
+    def __init__(
+        self,
+        backbone: Any,
+        label_ids: Sequence[int],
+        *,
+        augmented: bool = True,
+        consistency_weight: float = 1.0,
+        whole_vocabulary: bool = True,
+        soft_tokens: int = 0,
+        freeze_embeddings: bool = False,
+        dropout: float = 0.1,
+        precision: str = "float32",
+        seed: int = 1,
+    ) -> None:
+        super().__init__(
+            backbone,
+            freeze_embeddings=freeze_embeddings,
+            precision=precision,
+            dropout_rate=dropout,
+            seed=seed,
+            loss_names=_PCT_LOSSES if augmented else _PCT_LOSSES[:1],
+        )
+        self.label_ids = tuple(label_ids)
+        self.augmented = augmented
+        self.consistency_weight = consistency_weight
+        self.whole_vocabulary = whole_vocabulary
+        self.soft_prompt = SoftPrompt(soft_tokens, backbone.config.hidden_size, seed) if soft_tokens else None
+
+    @classmethod
+    def from_pretrained(
+        cls, model: str | Path = DEFAULT_MODEL, task: str | Path | Task = "xnli", **options: Any
+    ) -> "PCTModel":
+        """Load a hub name or a folder, with the task's label words. `options` are the constructor's."""
+        checked_task, pretrained = load_task(task), Pretrained.locate(model)
+        prompt = checked_task.prompt()
+        label_ids = Tokenizer(pretrained.tokenizer_file).label_ids(checked_task.labels, prompt.words)
+        return cls(load_backbone(pretrained), label_ids, **{"augmented": len(prompt.templates) > 1, **options})
+
+    def pair_losses(self, part: Tensors, dropout: Dropout) -> tuple[Tensors, tf.Tensor]:
+        slots = part["slots"] if self.augmented else part["slots"][:1]
+        states, table = self._states_and_table(part["input_ids"], slots, dropout)
+        logits = self._head(states, table, self.whole_vocabulary)  # [views * pairs, words]
+        columns = tf.constant(self.label_ids) if self.whole_vocabulary else tf.range(len(self.label_ids))
+        answer = tf.gather(columns, part["labels"])
+        if self.augmented:
+            logits, augmented_logits = tf.split(logits, 2)
+            losses = pct_losses(logits, augmented_logits, answer, self.consistency_weight)
+        else:
+            losses = {"loss": cross_entropy(answer_distribution(logits), answer)}
+        return losses, tf.gather(logits, columns, axis=1)
+
+    def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        states, table = self._states_and_table(part["input_ids"], part["slots"][:1], dropout)
+        return self._head(states, table, whole_vocabulary=False)
+
+    def vocabulary_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """[pairs, vocabulary]"""
+        states, table = self._states_and_table(part["input_ids"], part["slots"][:1], dropout)
+        return self._head(states, table, whole_vocabulary=True)
+
+    def best_word_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """The label logits, and in a last column the highest logit of any other word. [pairs, labels + 1]"""
+        logits, label_ids = self.vocabulary_logits(part, dropout), tf.constant(self.label_ids)
+        is_label = tf.reduce_any(tf.range(tf.shape(logits)[1])[:, None] == label_ids, 1)
+        other = tf.reduce_max(tf.where(is_label, logits.dtype.min, logits), 1, keepdims=True)
+        return tf.concat([tf.gather(logits, label_ids, axis=1), other], 1)
+
+    def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        return tf.cast(self._states_and_table(part["input_ids"], part["slots"][:1], dropout)[0], tf.float32)
+
+    def _states_and_table(self, ids: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> tuple[tf.Tensor, tf.Tensor]:
+        # Soft tokens have the ids -1, -2, ...
+        words, table = tied_lookup(self.backbone.roberta.embeddings.weight, tf.maximum(ids, 0))
+        if self.soft_prompt is not None:
+            words = tf.where(ids[..., None] < 0, take(self.soft_prompt.vectors(), tf.maximum(-ids - 1, 0)), words)
+        return self._encode(ids, words, slots, dropout), table
+
+    def _head(self, states: tf.Tensor, table: tf.Tensor, whole_vocabulary: bool) -> tf.Tensor:
+        head, norm = self.backbone.lm_head, self.backbone.lm_head.layer_norm
+        states = layer_norm(gelu(dense(head.dense, states), fuse=False), norm.gamma, norm.beta, norm.epsilon)
+        bias = head.bias
+        if not whole_vocabulary:
+            table, bias = (take(values, tf.constant(self.label_ids)) for values in (table, bias))
+        # Logits reach 60, where bfloat16's steps are a quarter wide: too coarse for the KL term.
+        return tf.nn.bias_add(tf.matmul(tf.cast(states, tf.float32), table, transpose_b=True), bias)

@@ -1,0 +1,101 @@
+"""What must happen before TensorFlow is imported. `start_tensorflow()` is the package's one way in."""
+
+import ctypes
+import functools
+import importlib
+import logging
+import os
+import platform
+import resource
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+
+from pct_tf.errors import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in ("pct-tf", "tensorflow", "tensorflow-tpu", "tf-keras", "tensorflow-text", "transformers", "numpy"):
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return versions
+
+
+def peak_memory_gb() -> float:
+    """This process's largest resident size so far, in 10**9 bytes."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+@functools.cache
+def start_tensorflow() -> None:
+    """Import TensorFlow without its log noise. Set TF_CPP_MIN_LOG_LEVEL=0 to see the noise."""
+    check_versions(library_versions())
+    keep_freed_memory()
+    quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    # transformers would import PyTorch if it found it, which takes seconds and serves nothing here.
+    if "transformers" not in sys.modules:
+        os.environ.setdefault("USE_TF", "1")
+    with _held_stderr(quiet):
+        for module in ("tensorflow", "tensorflow_text", "tf_keras"):
+            importlib.import_module(module)
+    if quiet:
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
+        logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+def check_versions(versions: dict[str, str]) -> None:
+    """A mismatch would otherwise surface as an undefined symbol deep inside an import."""
+    core = "tensorflow-tpu" if "tensorflow-tpu" in versions else "tensorflow"
+    minors = {name: versions[name].split(".")[:2] for name in (core, "tf-keras", "tensorflow-text") if name in versions}
+    if len({tuple(minor) for minor in minors.values()}) > 1:
+        wanted = ".".join(next(iter(minors.values())))
+        raise InputError(
+            f"{', '.join(f'{name} {versions[name]}' for name in minors)} must share a minor version. "
+            f"Run: pip install 'tf-keras=={wanted}.*' 'tensorflow-text=={wanted}.*'"
+        )
+    if int(versions.get("transformers", "4").split(".")[0]) >= 5:
+        raise InputError("transformers 5 has no TensorFlow models. Run: pip install 'transformers>=4.57,<5'")
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors' memory. Set PCT_KEEP_FREED_MEMORY=0 to leave the allocator alone.
+
+    By default it returns each large block to the kernel, and the page faults of getting it back for the next
+    tensor cost a CPU about as much as a third of the matrix products.
+    """
+    if platform.libc_ver()[0] != "glibc" or os.environ.get("PCT_KEEP_FREED_MEMORY") == "0":
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    libc.mallopt(_M_ARENA_MAX, 1)
+
+
+@contextmanager
+def _held_stderr(hold: bool) -> Iterator[None]:
+    """Native libraries log while they load, before any log level applies. Show that only if the import fails."""
+    if not hold:
+        yield
+        return
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except BaseException:
+            held.seek(0)
+            os.write(original, held.read())
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)

@@ -1,0 +1,69 @@
+"""An offset to the label logits for each language, found from unlabelled pairs. No TensorFlow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
+
+from pct_tf.errors import InputError, unknown
+from pct_tf.storage import read_versioned_json, write_json
+
+FORMAT_VERSION = 1
+# With fewer pairs of a language, their chance mix of labels outweighs the bias that is being measured.
+FEWEST_PAIRS = 20
+
+
+@dataclass(frozen=True)
+class Calibration:
+    offsets: dict[str, list[float]] = field(default_factory=dict)
+    # For each language, hashes of the pairs that were used, so that no evaluation scores them.
+    pair_keys: dict[str, list[int]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path) -> "Calibration":
+        if not path.exists():
+            return cls()
+        content = read_versioned_json(path, FORMAT_VERSION)
+        return cls(
+            content["offsets"],
+            {code: [int(key, 16) for key in keys.split()] for code, keys in content["pairs"].items()},
+        )
+
+    def write(self, path: Path) -> None:
+        pairs = {code: " ".join(f"{key:x}" for key in keys) for code, keys in self.pair_keys.items()}
+        write_json(path, {"format_version": FORMAT_VERSION, "offsets": self.offsets, "pairs": pairs})
+
+    def apply(self, logits: np.ndarray, languages: pd.Series) -> np.ndarray:
+        """A language with no offset is left as it is."""
+        table = np.array([*self.offsets.values(), [0.0] * logits.shape[1]], np.float32)
+        return logits + table[pd.Index(list(self.offsets), dtype=object).get_indexer(languages)]
+
+    def used(self, keys: np.ndarray) -> np.ndarray:
+        return np.isin(keys, np.array([key for each in self.pair_keys.values() for key in each], np.uint64))
+
+
+def expected_shares(labels: Sequence[str], distribution: Mapping[str, float] | None) -> np.ndarray:
+    """Counts, percentages or fractions by label, as fractions in the task's order. By default all are equal."""
+    for label in distribution or ():
+        if label not in labels:
+            raise unknown("label", label, labels)
+    shares = np.array([distribution.get(label, 0.0) if distribution else 1.0 for label in labels], float)
+    if not (np.isfinite(shares) & (shares > 0)).all():
+        raise InputError(f"the expected distribution needs a share above 0 for each of {', '.join(labels)}.")
+    return shares / shares.sum()
+
+
+def fit_offset(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The offset with which the pairs' mean probabilities equal `shares`. [pairs, labels] -> [labels]"""
+
+    # Convex, and its gradient is the difference between the two.
+    def objective(offset: np.ndarray) -> tuple[float, np.ndarray]:
+        shifted = logits + offset
+        return logsumexp(shifted, axis=1).mean() - shares @ offset, softmax(shifted, axis=1).mean(0) - shares
+
+    offset = minimize(objective, np.log(shares) - logits.mean(0, dtype=np.float64), jac=True, method="BFGS").x
+    return offset - offset.mean()

@@ -1,0 +1,164 @@
+"""The training loop: steps, history, dev scores and checkpoints."""
+
+import math
+import time
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from scipy.special import log_softmax
+
+from pct_tf.batching import BatchPlan
+from pct_tf.errors import InputError
+from pct_tf.progress import notice, progress_bar
+from pct_tf.runtime import peak_memory_gb
+from pct_tf.training.checkpoints import Checkpoints, NotFiniteError, Progress
+from pct_tf.training.interruption import stop_requests
+from pct_tf.training.optimizers import current_rate, make_optimizer
+from pct_tf.training.predictor import Predictor
+from pct_tf.training.run_folder import RunFolder
+from pct_tf.training.settings import Execution, Settings
+from pct_tf.training.steps import step_runner
+from pct_tf.training.strategy import Devices
+from pct_tf.training.system import System
+from pct_tf.training.training_data import TrainingData
+
+_HISTORY_ROWS = 500
+_STEPS_PER_CALL_ON_ACCELERATORS = 32
+# The plateau schedule halves the rate after this many epochs with no better dev loss, and ends at a hundredth of it.
+_PATIENCE, _DROP, _LOWEST_RATE = 3, 0.5, 0.01
+
+
+class Trainer:
+    def __init__(
+        self,
+        system: System,
+        data: TrainingData,
+        settings: Settings,
+        execution: Execution,
+        devices: Devices,
+        folder: RunFolder,
+    ) -> None:
+        self.system, self.data, self.folder = system, data, folder
+        self.settings, self.execution, self.devices = settings, execution, devices
+        self.plan = BatchPlan(
+            len(data.train), settings.batch_size, settings.epochs, settings.seed, settings.recut_batches
+        )
+        self.checkpoints = Checkpoints(folder.checkpoints)
+        self.progress = self.checkpoints.latest() or Progress()
+        self.predictor = Predictor(system, devices)
+        self.weights = system.model.trainable_variables
+        with devices.strategy.scope():
+            self.optimizer, optimizer_state = make_optimizer(settings, self.plan.steps, self.weights)
+            system.model.compile(optimizer=self.optimizer)
+        self.state = self.weights + optimizer_state
+        writes_events = execution.tensorboard and devices.is_chief
+        self.events = tf.summary.create_file_writer(str(folder.path / "tensorboard")) if writes_events else None
+
+    def fit(self) -> Progress:
+        """Train from the last checkpoint to the end, and leave the weights that the recipe keeps in the model."""
+        progress = self.progress
+        if progress.step:
+            self.checkpoints.restore(progress, self.state)
+            notice(f"resuming at step {progress.step:,} of {self.plan.steps:,}.")
+        if self.devices.is_chief:
+            self.checkpoints.prune(progress)
+        try:
+            if not self._finished():
+                self._steps()
+            if not all(np.isfinite(tf.reduce_sum(weight)) for weight in self.weights):
+                raise NotFiniteError
+        except NotFiniteError:
+            latest = self.checkpoints.latest()
+            kept = f"The checkpoint of step {latest.step} is kept" if latest else "No checkpoint had been written"
+            precision = "" if self.settings.precision == "float32" else f", or {self.settings.precision} overflowed"
+            raise InputError(
+                f"the loss or the weights became NaN by step {progress.step}. {kept}. Most likely the learning rate "
+                f"of {self.settings.learning_rate:g} is too high{precision}. Train into a new folder with a lower one."
+            ) from None
+        if self.devices.is_chief:
+            self.checkpoints.restore_best(progress, self.weights)
+        return progress
+
+    def _steps(self) -> None:
+        progress, execution = self.progress, self.execution
+        layout = self.devices.training_layout(execution.accumulation)
+        dataset = self.system.training_dataset(self.data.train, self.plan, layout, progress.step)
+        run_steps = step_runner(self.devices.strategy, self.system.model, dataset)
+        per_call = execution.steps_per_call or (1 if self.devices.kind == "cpu" else _STEPS_PER_CALL_ON_ACCELERATORS)
+        periods = [self.plan.steps_per_epoch, *filter(None, [execution.checkpoint_every])]
+        last_checkpoint = clock = time.monotonic()
+        bar = progress_bar("training", total=self.plan.steps, initial=progress.step, unit="step", smoothing=0.05)
+        with bar, stop_requests() as stop_requested:
+            while not self._finished():
+                count = min(per_call, *(period - progress.step % period for period in periods))
+                metrics = run_steps(count)
+                progress.step += count
+                if not math.isfinite(metrics["loss"]):
+                    raise NotFiniteError
+                self._log(metrics, count)
+                bar.set_postfix(loss=f"{metrics['loss']:.3g}", refresh=False)
+                bar.update(count)
+
+                now = time.monotonic()
+                progress.seconds, clock = progress.seconds + now - clock, now
+                progress.peak_memory_gb = max(progress.peak_memory_gb, peak_memory_gb())
+                stop = self.devices.any_worker(stop_requested.is_set())
+                overdue = now - last_checkpoint > 60 * execution.checkpoint_minutes and not self._finished()
+                on_schedule = execution.checkpoint_every and progress.step % execution.checkpoint_every == 0
+                if self.devices.is_chief and (stop or overdue or on_schedule):
+                    self.checkpoints.save(progress, self.state)
+                    self.folder.write_history(progress.history)
+                    last_checkpoint = time.monotonic()
+                if stop:
+                    raise KeyboardInterrupt(f"stopped at step {progress.step:,}. Run the same command again to resume.")
+
+    def _finished(self) -> bool:
+        if self.settings.schedule == "plateau" and self._rate() < _LOWEST_RATE * self.settings.learning_rate:
+            return True
+        return self.progress.step >= self.plan.steps
+
+    def _rate(self) -> float:
+        return current_rate(self.optimizer, self.progress.step - 1)
+
+    def _log(self, metrics: dict[str, float], steps: int) -> None:
+        progress = self.progress
+        progress.unlogged += [metrics] * steps
+        ends_epoch = progress.step % self.plan.steps_per_epoch == 0
+        if not ends_epoch and len(progress.unlogged) < self.plan.steps / _HISTORY_ROWS:
+            return
+        row = {"step": progress.step, "epoch": progress.step / self.plan.steps_per_epoch, "learning_rate": self._rate()}
+        row |= {name: float(np.mean([each[name] for each in progress.unlogged])) for name in metrics}
+        if ends_epoch and self.data.dev is not None:
+            row |= self._score_dev(self.data.dev)
+        progress.history.append(row)
+        progress.unlogged = []
+        if ends_epoch and self.devices.is_chief:
+            self.folder.write_history(progress.history)
+        if self.events is not None:
+            with self.events.as_default(step=progress.step):
+                for name in row.keys() - {"step"}:
+                    tf.summary.scalar(name, row[name])
+            self.events.flush()
+
+    def _score_dev(self, dev: pd.DataFrame) -> dict[str, float]:
+        """Score the dev pairs, keep the weights if they are the best yet, and lower the rate on a plateau."""
+        progress, labels = self.progress, dev["label"].to_numpy()
+        logits = self.predictor.compute("label_logits", dev)
+        accuracy = float(np.mean(logits.argmax(1) == labels))
+        loss = float(-log_softmax(logits, axis=1)[np.arange(len(dev)), labels].mean())
+        if not math.isfinite(loss):
+            raise NotFiniteError
+        is_best = progress.best_score is None or [accuracy, -loss] > progress.best_score
+        if is_best and self.settings.keep == "best":
+            progress.best_score = [accuracy, -loss]
+            if self.devices.is_chief:
+                self.checkpoints.save_best(progress, self.weights)
+        if progress.lowest_dev_loss is None or loss < progress.lowest_dev_loss:
+            progress.lowest_dev_loss, progress.epochs_without_gain = loss, 0
+        else:
+            progress.epochs_without_gain += 1
+        if self.settings.schedule == "plateau" and progress.epochs_without_gain >= _PATIENCE:
+            self.optimizer.learning_rate.assign(self._rate() * _DROP)
+            progress.epochs_without_gain = 0
+        return {"dev_accuracy": accuracy, "dev_loss": loss, "dev_labels_used": len(np.unique(logits.argmax(1)))}

@@ -1,0 +1,59 @@
+"""The optimizer and its learning rate. These are Keras's `legacy` classes, whose Adam is one fused kernel."""
+
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from pct_tf.training.settings import Settings
+
+_OPTIMIZERS = {
+    "adam": keras.optimizers.legacy.Adam,
+    "rmsprop": keras.optimizers.legacy.RMSprop,
+    "adagrad": keras.optimizers.legacy.Adagrad,
+}
+
+
+class WarmUpAndDecay(keras.optimizers.schedules.LearningRateSchedule):
+    """A straight rise to `peak` over `warmup_steps`, then a straight fall to `final` times it at `steps`."""
+
+    def __init__(self, peak: float, steps: int, warmup_steps: int, final: float) -> None:
+        self.peak, self.steps, self.warmup_steps, self.final = peak, steps, warmup_steps, final
+
+    def __call__(self, step: Any) -> tf.Tensor:
+        step = tf.cast(step, tf.float32)
+        rise = (step + 1) / max(self.warmup_steps, 1)
+        fall = 1 - (1 - self.final) * (step - self.warmup_steps) / max(self.steps - self.warmup_steps, 1)
+        return self.peak * tf.where(step < self.warmup_steps, rise, fall)
+
+    def get_config(self) -> dict[str, float]:
+        return {"peak": self.peak, "steps": self.steps, "warmup_steps": self.warmup_steps, "final": self.final}
+
+
+def make_optimizer(settings: Settings, steps: int, variables: list[tf.Variable]) -> tuple[Any, list[tf.Variable]]:
+    """The optimizer, and the variables of its state, made now so that a checkpoint can fill them."""
+    rate: Any = settings.learning_rate
+    if settings.schedule != "plateau":
+        final = settings.final_rate if settings.schedule == "linear" else 1.0
+        rate = WarmUpAndDecay(rate, steps, round(settings.warmup * steps), final)
+
+    def add_l2(pairs: list[tuple[tf.Tensor, tf.Variable]]) -> list[tuple[tf.Tensor, tf.Variable]]:
+        return [(gradient + settings.l2 * variable, variable) for gradient, variable in pairs]
+
+    # Both act on the gradient summed over replicas, the clipping first.
+    optimizer = _OPTIMIZERS[settings.optimizer](
+        rate, global_clipnorm=settings.clip_norm, gradient_transformers=[add_l2] if settings.l2 else None
+    )
+    optimizer._create_all_weights(variables)
+    state = list(optimizer.variables())
+    if settings.schedule == "plateau":
+        state.append(optimizer.learning_rate)
+    if settings.precision == "float16":
+        optimizer = keras.mixed_precision.LossScaleOptimizer(optimizer)
+        state += [optimizer._loss_scale.current_loss_scale, optimizer.dynamic_counter]
+    return optimizer, state
+
+
+def current_rate(optimizer: Any, step: int) -> float:
+    rate = optimizer.learning_rate
+    return float(rate(step) if isinstance(rate, WarmUpAndDecay) else rate.numpy())

@@ -1,0 +1,55 @@
+"""Running a model's training step on a strategy's devices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from pct_tf.models.pair_model import PairModel, Tensors
+
+
+def distribute(strategy: Any, dataset: tf.data.Dataset) -> Any:
+    """Give each replica its parts of every batch. Each worker builds whole batches, and keeps its own share."""
+    replicas = strategy.num_replicas_in_sync
+
+    def of_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        local = replicas // context.num_input_pipelines
+        first = context.input_pipeline_id * local
+
+        def shares(batch: Tensors) -> Tensors:
+            return {name: tf.stack(tf.split(values, replicas)[first : first + local]) for name, values in batch.items()}
+
+        # Endless, so that tf.distribute adds no handling of a partial last batch, whose shapes a TPU cannot fix.
+        return dataset.map(tf.autograph.experimental.do_not_convert(shares)).unbatch().repeat().prefetch(2 * local)
+
+    return strategy.distribute_datasets_from_function(of_worker)
+
+
+def step_runner(strategy: Any, model: PairModel, dataset: tf.data.Dataset) -> Callable[[int], dict[str, float]]:
+    """A function that trains on the next so many batches in one call to TensorFlow, and gives their mean metrics."""
+    iterator = iter(distribute(strategy, dataset))
+
+    def step(batches: Any) -> None:
+        strategy.run(tf.autograph.experimental.do_not_convert(model.train_step), args=(next(batches),))
+
+    @tf.function
+    def several_steps(batches: Any, count: tf.Tensor) -> None:
+        for _ in tf.range(count):
+            tf.autograph.experimental.set_loop_options(parallel_iterations=1)
+            step(batches)
+
+    # A loop keeps its inputs alive and hides its body from some of the graph optimizer, so one step goes without.
+    one_step = tf.function(step, autograph=False)
+    uses_loop = False
+
+    def run(count: int) -> dict[str, float]:
+        nonlocal uses_loop
+        uses_loop = uses_loop or count > 1
+        model.reset_metrics()
+        if uses_loop:
+            several_steps(iterator, tf.constant(count))
+        else:
+            one_step(iterator)
+        return {metric.name: float(metric.result()) for metric in model.metrics}
+
+    return run

@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests import tiny
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "PCT_TEST_DATA" not in os.environ:
+        pytest.skip("set PCT_TEST_DATA to a folder of the real data sets")
+    return Path(os.environ["PCT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return tiny.write_checkpoint(tmp_path_factory.mktemp("tiny-model"))
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tmp_path_factory):
+    return tiny.write_benchmarks(tmp_path_factory.mktemp("tiny-data"))
+
+
+@pytest.fixture(scope="session")
+def trained_run(tiny_model, tmp_path_factory):
+    """A PCT run that has learned the made-up pairs. Copy its folder before changing it."""
+    import pct_tf
+
+    return pct_tf.train(
+        "xnli",
+        train=tiny.labelled(tiny.make_pairs(24)),
+        model=tiny_model,
+        out=tmp_path_factory.mktemp("runs") / "pct",
+        preset="paper-fullshot",
+        epochs=40,
+        batch_size=12,
+        learning_rate=0.02,
+    )
