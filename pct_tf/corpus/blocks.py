@@ -51,7 +51,8 @@ def read_blocks(
                 problems[row] = "the premise is empty"
             elif _BLANK.fullmatch(pair[1]):
                 problems[row] = "the hypothesis is empty"
-            elif pair == names and "header" in grid.form:
+            elif pair[1] == names[1] and pair[0].lstrip("\ufeff") == names[0] and "header" in grid.form:
+                # Files that were joined end to end have one at each seam.
                 problems[row] = "it repeats the header"
             elif PLACEHOLDER in (pair[0].strip(), pair[1].strip()):
                 if options.drop_placeholders:

@@ -95,9 +95,9 @@ def _looks_like_names(head: list[Row]) -> bool:
         return True
     if len(first) > 2 and any(row[2:3] == first[2:3] for row in others):
         return False
-    lengths = [len(cell) for row in others for cell in row[:2]]
+    lengths = [max(map(len, row)) for row in others]
     short = all(len(cell.split()) <= 2 and not re.search(r"[.!?。！？]$", cell) for cell in first)
-    return short and bool(lengths) and 1.5 * max(map(len, first[:2])) < sum(lengths) / len(lengths)
+    return short and bool(lengths) and 1.5 * max(map(len, first)) < sum(lengths) / len(lengths)
 
 
 def _check_headerless(grid: Grid, head: list[Row], options: ReadOptions) -> None:

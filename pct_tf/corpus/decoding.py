@@ -51,8 +51,7 @@ class Text:
                         f"{self.blob.name}, line {number}: longer than the limit of {limit:,} characters. "
                         "Write one pair a line."
                     )
-                # Files that were joined end to end have a byte-order mark at each seam.
-                yield line.lstrip("\ufeff")
+                yield line.lstrip("\ufeff") if number == 1 else line
 
 
 def open_text(blob: Blob, encoding: str | None) -> Text:

@@ -25,9 +25,13 @@ def read_delimited(text: Text, options: ReadOptions) -> Grid:
     # `a, "b, c", d`, as people type it.
     spaced = separator != " " and header is not None and header.count(separator) == header.count(separator + " ")
     notes = list(text.notes)
-    quoting = _quoting(text, separator, spaced, notes) if options.quoting == "auto" else options.quoting
+    widths = [line.count(separator) + 1 if separator == "\t" else len(_cells(line, separator)) for line in head]
+    width = len(_cells(header, separator)) if header else max(widths, key=widths.count, default=0)
+    quoting = _quoting(text, separator, spaced, width, notes) if options.quoting == "auto" else options.quoting
     if quoting == "csv":
-        rows = _quoted_rows(text.lines(), text.blob.name, separator, spaced)
+        rows: Iterator[Row] = (
+            (start, cells) for start, _, cells in _parsed(text.lines(), text.blob.name, separator, spaced)
+        )
     else:
         rows = _plain_rows(text.lines(), separator, unquote=options.quoting == "auto")
     names = {character: name for name, character in SEPARATORS.items()}
@@ -72,12 +76,13 @@ def _separator(head: list[str], name: str, options: ReadOptions) -> str:
     return best if any(best in line for line in head) else ","
 
 
-def _quoted_rows(lines: Iterable[str], name: str, separator: str, spaced: bool) -> Iterator[Row]:
+def _parsed(lines: Iterable[str], name: str, separator: str, spaced: bool) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row by CSV's rules, after the numbers of its first and last lines."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
     start = 1
     try:
         for cells in reader:
-            yield start, cells
+            yield start, reader.line_num, cells
             start = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
@@ -103,44 +108,50 @@ def _is_escaped(cell: str) -> bool:
     return '""' in cell[1:-1] and _QUOTED.fullmatch(cell) is not None
 
 
-def _quoting(text: Text, separator: str, spaced: bool, notes: list[str]) -> str:
+def _quoting(text: Text, separator: str, spaced: bool, width: int, notes: list[str]) -> str:
     """Decide from the whole file, since one open quote can swallow hundreds of rows and still parse."""
-    name = text.blob.name
-    widths: Counter[int] = Counter()
-    opened = escaped = stray = 0
-    for line in text.lines():
-        width = line.count(separator)
-        widths[width] += bool(width or (widths.total() and line.strip()))
-        if '"' in line:
-            cells = line.rstrip("\r\n").split(separator)
-            opened += any(cell.lstrip(" " * spaced).startswith('"') for cell in cells)
-            escaped += any(map(_is_escaped, cells))
-            stray += any('"' in cell and cell[0] != '"' for cell in cells)
-    if not opened:
+    name, is_tsv = text.blob.name, separator == "\t"
+    if not any('"' in line for line in text.lines()):
         return "csv"
-    regular = len(+widths) == 1
+    signs: dict[str, int] = {}  # each kind of use of a quote, with its first line
+    rows = quoted_rows = 0
+    to_parse, as_written = itertools.tee(text.lines())
     try:
-        rows = joined = needed = 0
-        for _, cells in _quoted_rows(text.lines(), name, separator, spaced):
-            row = "".join(cells)
+        for start, end, cells in _parsed(to_parse, name, separator, spaced):
+            lines = list(itertools.islice(as_written, end - start + 1))
             rows += len(cells) > 1
-            joined += "\n" in row or "\r" in row
-            needed += separator in row or "," in row or '"' in row
+            if '"' in lines[0] and (is_tsv or end > start):
+                found = _signs(lines, cells, separator, width)
+                quoted_rows += bool(found - {"stray"})
+                for sign in found:
+                    signs.setdefault(sign, start)
     except InputError:
-        if regular or separator == "\t":
-            if separator != "\t":
-                notes.append(f"{name}: its quotes don't pair up as CSV's do, so they were kept as text.")
+        if is_tsv and ("encloses" not in signs or "stray" in signs):
             return "none"
-        raise
-    if not regular:
-        return "csv"
-    if joined and rows < widths.total() and not escaped:
-        notes.append(
-            f"{name}: every line is a whole row, so quotes that open on one line and close on another were kept as "
-            "text. Pass --quoting csv if they mark a cell of several lines."
-        )
+        if any(line.count(separator) not in (0, width - 1) for line in text.lines()):
+            raise
+        notes.append(f"{name}: its quotes don't pair up as CSV's do, so they were kept as text.")
         return "none"
-    if separator != "\t" or opened >= rows:
+    if "swallows" in signs:
+        where = f"{name}, line {signs['swallows']}: a quote opens here and closes in what looks like another cell"
+        if not is_tsv or (signs.keys() & {"encloses", "doubled"} and "stray" not in signs):
+            raise InputError(f"{where}. Pass --quoting csv if it is all one cell, or --quoting none if not.")
+        notes.append(f"{where}, so quotes were kept as text. Pass --quoting csv if it is all one cell.")
+        return "none"
+    if not is_tsv or "encloses" in signs or quoted_rows >= rows:
         return "csv"
     # A program that quotes does so for every cell that holds a quote, and for no cell that has no need of it.
-    return "csv" if (needed or joined) and not stray else "none"
+    return "csv" if signs.keys() & {"doubled", "comma"} and "stray" not in signs else "none"
+
+
+def _signs(lines: list[str], cells: list[str], separator: str, width: int) -> set[str]:
+    """What the quotes of one row say about its writer, from its lines and the cells that CSV's rules make of them."""
+    written = lines[0].rstrip("\r\n").split(separator)
+    if len(lines) > 1 or len(written) != len(cells):
+        whole_rows = all(line.count(separator) == width - 1 for line in (lines[0], lines[-1]))
+        return {"swallows" if whole_rows else "encloses"}
+    return {
+        "stray" if raw == cell else "doubled" if '"' in cell else "comma" if "," in cell else "needless"
+        for raw, cell in zip(written, cells, strict=True)
+        if '"' in raw
+    }

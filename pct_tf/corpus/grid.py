@@ -55,7 +55,7 @@ def cell_text(cell: object) -> str:
         return cell.decode()
     if isinstance(cell, list | tuple | dict | set | np.ndarray):
         raise TypeError(type(cell).__name__)
-    if isinstance(cell, float | np.floating) and math.isfinite(cell) and cell == int(cell):
+    if (type(cell) is float or isinstance(cell, np.floating)) and math.isfinite(cell) and cell == int(cell):
         return str(int(cell))
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         return cell.date().isoformat()

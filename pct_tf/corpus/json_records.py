@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -33,7 +34,14 @@ class _Number(float):
         return self.written
 
 
-_DECODER = json.JSONDecoder(parse_float=_Number, strict=False)
+def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        raise ValueError(f"it has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice")
+    return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_record, parse_float=_Number, strict=False)
 
 
 def looks_like_json(text: Text) -> bool:
@@ -61,11 +69,10 @@ def grid_from_records(name: str, records: Records, form: dict[str, str], unit: s
         if not isinstance(record, list | tuple if lists else Mapping):
             example = '{"premise": "...", "hypothesis": "..."}'
             raise InputError(f"{name}, {unit} {place}: expected a record such as {example}, found {record!r:.40}.")
-        if lists:
-            if any(isinstance(cell, list | dict) for cell in record):
-                raise InputError(f"{name}, {unit} {place}: a list holds another. Write one record for each pair.")
-        elif not record.keys() <= keys.keys():
+        if not lists:
             keys.update(dict.fromkeys(record))
+        elif any(isinstance(cell, list | dict) for cell in record):
+            raise InputError(f"{name}, {unit} {place}: a list holds another. Write one record for each pair.")
     if lists:
         return grid_from_rows(name, iter(records()), form, unit, options)
     columns = list(keys) if lists is not None else ["premise", "hypothesis"]

@@ -1,6 +1,7 @@
 """Labels as people write them, matched to a task's."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from pct_tf.corpus.grid import Grid, shorten
@@ -21,7 +22,7 @@ def tidy_label(text: str) -> str:
 def label_index(text: str, task: Task) -> int | None:
     """The position in the task of the label that `text` names, in any letter case or by an alias."""
     names = {**task.label_aliases, **{label: label for label in task.labels}}
-    for spelling in (str.casefold, lambda name: re.sub(r"(?<=\w)[ _-](?=\w)", "", name.casefold())):
+    for spelling in (str.casefold, lambda name: re.sub(r"(?<=\w)[ _-](?=\w)", "", _folded(name))):
         found = {label for name, label in names.items() if spelling(tidy_label(name)) == spelling(tidy_label(text))}
         if len(found) == 1:
             return task.labels.index(found.pop())
@@ -68,6 +69,10 @@ def match_labels(
         return indices, None
     meaning = _meaning(numbered, task)
     return indices, f"{grid.name}: the labels are numbers, read as {meaning}. Pass --label-order for another order."
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _is_number(text: str) -> bool:

@@ -124,7 +124,8 @@ def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled
         if labelled and "label" not in roles:
             listed = ", ".join(shorten(name, 25) for name in grid.columns[:20])
             raise InputError(f"{grid.name} has no label column among {listed}. Name it with --label-column.")
-        tables, codes, places, problems, placeholders = [], [], [], [], []
+        tables, codes, problems, placeholders = [], [], [], []
+        places: list[int] = []
         written: dict[str, int] = {}  # each spelling of a label, with its number in order of appearance
         for block in read_blocks(grid, roles, task, options, _BLOCK_ROWS):
             for text, problem in zip(block.written_labels, block.problems, strict=True):
