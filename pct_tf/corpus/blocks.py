@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +48,8 @@ def read_blocks(
         problems: list[str | None] = [None] * len(rows)
         placeholders = []
         for row, pair in enumerate(zip(texts["premise"], texts["hypothesis"], strict=True)):
+            if len(pair[0].strip()) > 8 and len(pair[1].strip()) > 8 and pair[1] != names[1]:
+                continue  # most rows, and quickly
             if _BLANK.fullmatch(pair[0]):
                 problems[row] = "the premise is empty"
             elif _BLANK.fullmatch(pair[1]):
@@ -68,12 +71,17 @@ def read_blocks(
             label=np.full(len(rows), NO_LABEL),
             language=languages,
             premise_language=[own or other for own, other in zip(premise_languages, languages, strict=True)],
-            pair_id=[text.strip() for text in texts.get("id", blank)],
+            pair_id=list(map(str.strip, texts.get("id", blank))),
         )
         yield Block(places, cells, pairs, texts.get("label", blank), problems, placeholders)
 
 
 def _texts(grid: Grid, places: Sequence[int], cells: Sequence[Sequence[Any]], index: int) -> list[str]:
+    texts = [row[index] for row in cells]
+    if set(map(type, texts)) == {str} and max(map(len, texts)) <= limits.MAX_CELL_CHARACTERS:
+        with suppress(UnicodeError):
+            "".join(texts).encode("utf-32")  # the quickest way to find half a surrogate pair
+            return texts
     texts = []
     for place, row in zip(places, cells, strict=True):
         cell = row[index]

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 
 from pct_tf.corpus import options as limits
@@ -29,9 +29,7 @@ def read_delimited(text: Text, options: ReadOptions) -> Grid:
     width = len(_cells(header, separator)) if header else max(widths, key=widths.count, default=0)
     quoting = _quoting(text, separator, spaced, width, notes) if options.quoting == "auto" else options.quoting
     if quoting == "csv":
-        rows: Iterator[Row] = (
-            (start, cells) for start, _, cells in _parsed(text.lines(), text.blob.name, separator, spaced)
-        )
+        rows = _parsed(text.lines(), text.blob.name, separator, spaced)
     else:
         rows = _plain_rows(text.lines(), separator, unquote=options.quoting == "auto")
     names = {character: name for name, character in SEPARATORS.items()}
@@ -41,7 +39,8 @@ def read_delimited(text: Text, options: ReadOptions) -> Grid:
         "separator": names.get(separator, repr(separator)),
         "quoting": quoting,
     }
-    grid = grid_from_rows(text.blob.name, (row for row in rows if "".join(row[1]).strip()), form, "line", options)
+    filled = (row for row in rows if any(map(str.strip, row[1])))
+    grid = grid_from_rows(text.blob.name, filled, form, "line", options)
     grid.notes = notes
     return grid
 
@@ -76,13 +75,13 @@ def _separator(head: list[str], name: str, options: ReadOptions) -> str:
     return best if any(best in line for line in head) else ","
 
 
-def _parsed(lines: Iterable[str], name: str, separator: str, spaced: bool) -> Iterator[tuple[int, int, list[str]]]:
-    """Each row by CSV's rules, after the numbers of its first and last lines."""
+def _parsed(lines: Iterable[str], name: str, separator: str, spaced: bool) -> Iterator[Row]:
+    """Each row by CSV's rules, with the number of its first line."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
     start = 1
     try:
         for cells in reader:
-            yield start, reader.line_num, cells
+            yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
@@ -111,25 +110,34 @@ def _is_escaped(cell: str) -> bool:
 def _quoting(text: Text, separator: str, spaced: bool, width: int, notes: list[str]) -> str:
     """Decide from the whole file, since one open quote can swallow hundreds of rows and still parse."""
     name, is_tsv = text.blob.name, separator == "\t"
-    if not any('"' in line for line in text.lines()):
-        return "csv"
     signs: dict[str, int] = {}  # each kind of use of a quote, with its first line
-    rows = quoted_rows = 0
-    to_parse, as_written = itertools.tee(text.lines())
+    lines: list[str] = []  # those of the row being parsed
+    number = unquoted_rows = 0
+
+    def lines_of_rows_with_quotes() -> Iterator[str]:
+        nonlocal number, unquoted_rows
+        for line in text.lines():
+            number += 1
+            if lines or '"' in line:
+                lines.append(line)
+                yield line
+            elif separator in line:
+                unquoted_rows += 1
+
     try:
-        for start, end, cells in _parsed(to_parse, name, separator, spaced):
-            lines = list(itertools.islice(as_written, end - start + 1))
-            rows += len(cells) > 1
-            if '"' in lines[0] and (is_tsv or end > start):
+        for _, cells in _parsed(lines_of_rows_with_quotes(), name, separator, spaced):
+            if is_tsv or len(lines) > 1:
                 found = _signs(lines, cells, separator, width)
-                quoted_rows += bool(found - {"stray"})
+                unquoted_rows += found == {"stray"}
                 for sign in found:
-                    signs.setdefault(sign, start)
+                    signs.setdefault(sign, number - len(lines) + 1)
+            lines.clear()
     except InputError:
         if is_tsv and ("encloses" not in signs or "stray" in signs):
             return "none"
         if any(line.count(separator) not in (0, width - 1) for line in text.lines()):
-            raise
+            # Fail again, this time counting every line.
+            deque(_parsed(text.lines(), name, separator, spaced), maxlen=0)
         notes.append(f"{name}: its quotes don't pair up as CSV's do, so they were kept as text.")
         return "none"
     if "swallows" in signs:
@@ -138,7 +146,7 @@ def _quoting(text: Text, separator: str, spaced: bool, width: int, notes: list[s
             raise InputError(f"{where}. Pass --quoting csv if it is all one cell, or --quoting none if not.")
         notes.append(f"{where}, so quotes were kept as text. Pass --quoting csv if it is all one cell.")
         return "none"
-    if not is_tsv or "encloses" in signs or quoted_rows >= rows:
+    if not is_tsv or "encloses" in signs or not unquoted_rows:
         return "csv"
     # A program that quotes does so for every cell that holds a quote, and for no cell that has no need of it.
     return "csv" if signs.keys() & {"doubled", "comma"} and "stray" not in signs else "none"

@@ -66,7 +66,7 @@ def grid_from_records(name: str, records: Records, form: dict[str, str], unit: s
     for place, record in records():
         if lists is None:
             lists = isinstance(record, list | tuple)
-        if not isinstance(record, list | tuple if lists else Mapping):
+        if not isinstance(record, (list, tuple) if lists else (dict, Mapping)):
             example = '{"premise": "...", "hypothesis": "..."}'
             raise InputError(f"{name}, {unit} {place}: expected a record such as {example}, found {record!r:.40}.")
         if not lists:
@@ -76,7 +76,7 @@ def grid_from_records(name: str, records: Records, form: dict[str, str], unit: s
     if lists:
         return grid_from_rows(name, iter(records()), form, unit, options)
     columns = list(keys) if lists is not None else ["premise", "hypothesis"]
-    rows = ((place, [record.get(key) for key in columns]) for place, record in records())
+    rows = ((place, tuple(map(record.get, columns))) for place, record in records())
     return Grid(name, [str(key) for key in columns], rows, form, unit)
 
 

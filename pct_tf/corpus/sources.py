@@ -80,7 +80,14 @@ def _file_grid(blob: Blob, options: ReadOptions) -> Grid:
         if start.startswith(mark):
             raise InputError(f"{blob.name} is {kind}. Save it as CSV, TSV, JSON Lines, Parquet or xlsx.")
     text = open_text(blob, options.encoding)
-    return read_json(text, options) if looks_like_json(text) else read_delimited(text, options)
+    if looks_like_json(text):
+        return read_json(text, options)
+    try:
+        return read_delimited(text, options)
+    except InputError:
+        if not blob.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")):
+            raise
+    return read_json(text, options)  # for an error that speaks of JSON
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 import pyarrow.parquet as pq
 import pytest
 
-from pct_tf.corpus import load_corpus, load_scenario, load_split, read_pairs
+from pct_tf.corpus import load_corpus, load_scenario, load_split, read_pairs, stream_pairs
 
 pytestmark = pytest.mark.real
 
@@ -14,7 +14,13 @@ def test_every_pair_file_reads_with_its_full_row_count(real_data, xnli, pawsx):
             expected = pq.read_metadata(path).num_rows
         else:
             expected = len(path.read_bytes().splitlines()) - (path.suffix == ".tsv")
-        assert len(read_pairs(path, pawsx if "paws-x" in path.parts else xnli)) == expected, path
+        task = pawsx if "paws-x" in path.parts else xnli
+        chunks = list(stream_pairs(path, task))
+        assert sum(len(chunk.pairs) for chunk in chunks) == expected, path
+        # A few machine translations came out empty.
+        empty = [problem for chunk in chunks for problem in chunk.problems if problem]
+        assert all(problem.endswith("is empty") for problem in empty)
+        assert len(read_pairs(path, task)) == expected - len(empty) >= 0.95 * expected, path
 
 
 @pytest.mark.parametrize("split", ["dev", "test"])

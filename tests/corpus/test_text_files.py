@@ -119,6 +119,11 @@ def test_a_json_key_may_first_come_late(write, xnli):
     assert read_pairs(write(json.dumps(records)), xnli)["language"].tolist() == ["en"] * 3000 + ["fr"]
 
 
+def test_broken_json_is_not_reported_as_broken_csv(write, xnli):
+    with pytest.raises(InputError, match="line 1: not valid JSON"):
+        rows(write(f"```json\n{json.dumps(RECORDS)}\n```", "pairs.json"), xnli)
+
+
 REFUSED = {
     "": "is empty",
     CSV: "no usable pair",
