@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from pct_tf.corpus import options as limits
 from pct_tf.corpus.columns import HEAD_ROWS, grid_from_rows, is_header
@@ -152,11 +152,13 @@ def _quoting(text: Text, separator: str, spaced: bool, width: int, notes: list[s
     return "csv" if signs.keys() & {"doubled", "comma"} and "stray" not in signs else "none"
 
 
-def _signs(lines: list[str], cells: list[str], separator: str, width: int) -> set[str]:
+def _signs(lines: list[str], cells: Sequence[str], separator: str, width: int) -> set[str]:
     """What the quotes of one row say about its writer, from its lines and the cells that CSV's rules make of them."""
     written = lines[0].rstrip("\r\n").split(separator)
     if len(lines) > 1 or len(written) != len(cells):
-        whole_rows = all(line.count(separator) == width - 1 for line in (lines[0], lines[-1]))
+        # A comma with a space after it belongs to a sentence.
+        ends = [line if separator == "\t" else line.replace(separator + " ", "") for line in (lines[0], lines[-1])]
+        whole_rows = all(line.count(separator) == width - 1 for line in ends)
         return {"swallows" if whole_rows else "encloses"}
     return {
         "stray" if raw == cell else "doubled" if '"' in cell else "comma" if "," in cell else "needless"

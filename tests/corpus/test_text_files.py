@@ -102,6 +102,10 @@ def test_a_quote_never_swallows_cells_or_rows(write, xnli):
         rows(write(CSV + '"No,b,1\n6 feet 2",b,1\n'), xnli)
 
 
+def test_commas_in_a_cell_of_two_lines_are_no_sign_of_rows(write, xnli):
+    assert rows(write(CSV + '"Rain, wind, snow.\nThen sun.",b,1\n'), xnli) == [["Rain, wind, snow.\nThen sun.", "b", 1]]
+
+
 def test_quoting_can_be_set(write, xnli):
     path = write(TSV + '"Hello"\t"a ""b"""\t1\n')
     assert rows(path, xnli, quoting="csv") == [["Hello", 'a "b"', 1]]
