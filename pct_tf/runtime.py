@@ -6,12 +6,14 @@ import importlib
 import logging
 import os
 import platform
+import re
 import resource
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
+from pathlib import Path
 
 from pct_tf.errors import InputError
 
@@ -30,6 +32,9 @@ def library_versions() -> dict[str, str]:
 
 def peak_memory_gb() -> float:
     """This process's largest resident size so far, in 10**9 bytes."""
+    # Linux carries a parent's ru_maxrss over to its child, so there the process's own figure is read.
+    if (status := Path("/proc/self/status")).exists() and (found := re.search(r"VmHWM:\s*(\d+)", status.read_text())):
+        return int(found[1]) * 1024 / 1e9
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 

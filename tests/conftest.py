@@ -3,7 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from pct_tf.runtime import keep_freed_memory
 from tests import tiny
+
+# Test modules import TensorFlow themselves, before the package can make it quiet.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+keep_freed_memory()
+# A closed port on this machine, so that no test can fetch a data set from its real address.
+os.environ["PCT_DATA_MIRROR"] = "http://127.0.0.1:9"
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import sentencepiece
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from pct_tf.models.pretrained import _expected_shapes
 from pct_tf.tasks import load_task
@@ -99,3 +99,13 @@ def write_checkpoint(folder, hidden=16, layers=2, seed=0):
     }
     save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
     return folder
+
+
+def run_weights(run_folder):
+    return load_file(Path(run_folder, "model", "model.safetensors"))
+
+
+def largest_difference(first_run, second_run):
+    first, second = run_weights(first_run), run_weights(second_run)
+    assert first.keys() == second.keys()
+    return max(np.abs(first[name] - second[name]).max() for name in first)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pct_tf import __version__
 from pct_tf.errors import InputError
 from pct_tf.progress import showing_notices
+from pct_tf.runtime import keep_freed_memory
 
 COMMANDS = {
     "demo": "train XLM-R on a small built-in sample and test it in 15 languages",
@@ -47,6 +48,8 @@ def run_guarded(work: Callable[[], object]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Before any library starts a thread, which would get a pool of memory of its own.
+    keep_freed_memory()
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="pct", description="Train on English pairs, predict in any language.")
     parser.add_argument("--version", action="version", version=f"pct-tf {__version__}")

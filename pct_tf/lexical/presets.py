@@ -1,6 +1,6 @@
 """Settings of the word-vector classifiers, as fields of `Settings`. No TensorFlow."""
 
-_SHARED: dict[str, object] = {"hidden_size": 200, "batch_size": 128, "schedule": "plateau"}
+_SHARED: dict[str, object] = {"hidden_size": 200, "batch_size": 128, "schedule": "plateau", "keep": "best"}
 
 PRESETS: dict[str, dict[str, object]] = {
     "bilstm": _SHARED | {"method": "bilstm", "optimizer": "adam", "learning_rate": 2e-3, "dropout": 0.1, "epochs": 10},

@@ -9,7 +9,7 @@ from pct_tf.lexical.procrustes import procrustes
 from pct_tf.progress import progress_bar
 
 STEPS = 10
-FIRST_STEP_SIZE = 1.0
+FIRST_STEP_SIZE = 10.0
 SMALLEST_STEP_SIZE = 1e-3
 
 

@@ -22,6 +22,7 @@ class PairModel(keras.Model):
         super().__init__(**kwargs)
         self.dropout_rate = dropout_rate
         self.seed = seed
+        self.short_draws = cpu_only()
         self.loss_means = [keras.metrics.Mean(name) for name in loss_names]
         self.accuracy = keras.metrics.Mean("accuracy")
         self.built = True
@@ -56,7 +57,7 @@ class PairModel(keras.Model):
             seed = tf.stack([tf.constant(self.seed, tf.int64), first_draw + tf.cast(index, tf.int64)])
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(variables)
-                losses, logits = self.pair_losses(part, Dropout(self.dropout_rate, seed, short_draws=cpu_only()))
+                losses, logits = self.pair_losses(part, Dropout(self.dropout_rate, seed, self.short_draws))
                 # The weights add up to 1 over all replicas, whose gradients the optimizer sums.
                 loss = tf.reduce_sum(losses["loss"] * part["weights"])
                 loss = self.optimizer.get_scaled_loss(loss) if scaled else loss

@@ -35,7 +35,7 @@ class Pretrained:
         name = str(name)
         config = _config(name)
         tokenizer_file = locate_tokenizer(name)
-        tensors = {}
+        tensors: dict[str, tuple[Path, tuple[int, ...]]] = {}
         for path in _weight_files(name):
             try:
                 with safe_open(path, "numpy") as file:
@@ -83,7 +83,7 @@ def _config(name: str) -> dict[str, Any]:
         raise InputError(f"{name}: {CONFIG} is not valid JSON: {error}.") from error
     if config.get("model_type") != "xlm-roberta":
         raise InputError(
-            f"{name} is a {config.get('model_type')!r} model, and an 'xlm-roberta' one is needed, such as {DEFAULT_MODEL}."
+            f"{name} is a {config.get('model_type')!r} model. Use an 'xlm-roberta' one, such as {DEFAULT_MODEL}."
         )
     for key, supported in (
         ("hidden_act", "gelu"),

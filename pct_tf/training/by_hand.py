@@ -65,7 +65,7 @@ def prompt(
     max_length: int = 128,
     name: str = "default",
 ) -> dict[str, Any]:
-    """The question that a pair becomes under the task's prompt `name`: `text`, `tokens`, `input_ids`, `mask_position`."""
+    """A pair's question under the task's prompt `name`: `text`, `tokens`, `input_ids`, `mask_position`."""
     checked, language = load_task(task), normalize_language(language)
     chosen, tokenizer = checked.prompt(name), Tokenizer(locate_tokenizer(str(model)))
     if language not in chosen.templates:

@@ -1,4 +1,4 @@
-"""Checkpoints. Each is a folder that appears whole or not at all, so a kill or a full disk leaves the last one usable."""
+"""Checkpoints: folders that appear whole or not at all, so a kill or a full disk leaves the last one usable."""
 
 import dataclasses
 import math

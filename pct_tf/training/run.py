@@ -28,7 +28,7 @@ def load(path: str | Path, *, strategy: str = "auto") -> "Run":
 
 
 class Run:
-    """Made by `pct_tf.train` and `pct_tf.load`. Pairs may be a path, DataFrame, list of dicts or Hugging Face dataset."""
+    """Made by `train` and `load`. Pairs may be a path, DataFrame, list of dicts or Hugging Face dataset."""
 
     def __init__(self, path: str | Path, strategy: str, system: System | None = None) -> None:
         self._folder = RunFolder(path)
@@ -47,7 +47,7 @@ class Run:
         return self._task.labels
 
     def predict(self, pairs: Any, *, read_options: corpus.ReadOptions | None = None) -> pd.DataFrame:
-        """A row for each input row: `label`, `probability_NAME` for each label, and `problem` where there is no answer."""
+        """A row for each input row: `label`, `probability_NAME` for each label, and `problem` if there is none."""
         results = [result for _, result in self._predict_chunks(pairs, read_options or corpus.ReadOptions())]
         result = (
             pd.concat(results, ignore_index=True) if results else self._results(np.empty((0, len(self.labels))), [])

@@ -90,5 +90,5 @@ def _tpu_strategy(tf: Any) -> Any:
     except Exception as error:
         cause = str(error).strip().split("\n")[0]
         raise InputError(
-            f"the TPU could not be started ({cause}). Only one process can hold it, so stop any other. {devices.TPU_FIX}"
+            f"the TPU could not be started ({cause}). Stop any other process that holds it. {devices.TPU_FIX}"
         ) from error

@@ -130,6 +130,7 @@ def _fit(
                 train_seconds=round(progress.seconds, 1),
                 peak_memory_gb=round(max(progress.peak_memory_gb, peak_memory_gb()), 2),
                 hardware=devices.hardware,
+                replicas=devices.replicas,
                 execution=dataclasses.asdict(execution),
                 versions=library_versions(),
             )

@@ -1,0 +1,85 @@
+"""Build a Python environment for this machine's TPU, GPU or CPU, and install this checkout into it.
+
+    python colab/setup_environment.py [--environment DIR] [--device auto|tpu|gpu|cpu] [--dry-run]
+
+Colab's own Python is 3.13, for which no TensorFlow with TPU support exists, and its GPU image has transformers 5.
+So the environment is always a separate one. This script needs only the standard library, and uv, which it installs.
+"""
+
+import argparse
+import configparser
+import importlib.util
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(CHECKOUT))
+
+from pct_tf.training.devices import count_tpu_chips  # noqa: E402
+
+TPU_PYTHON = "3.12"
+TPU_COMPANIONS = ["tf-keras==2.19.0", "tensorflow-text==2.19.0"]
+UV = [sys.executable, "-m", "uv"]
+
+
+def find_device() -> str:
+    if count_tpu_chips():
+        return "tpu"
+    has_gpu = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
+    return "gpu" if has_gpu else "cpu"
+
+
+def other_requirements() -> list[str]:
+    """Those of setup.cfg, with the plots extra, less the three TensorFlow packages."""
+    config = configparser.ConfigParser()
+    config.read(CHECKOUT / "setup.cfg")
+    listed = [config["options"]["install_requires"], config["options.extras_require"]["plots"]]
+    return [line for line in " ".join(listed).split() if not re.match(r"tensorflow|tf-keras", line)]
+
+
+def commands(device: str, environment: Path) -> list[list[str]]:
+    install = [*UV, "pip", "install", "--compile-bytecode", "--python", str(environment / "bin" / "python")]
+    create = [
+        *UV,
+        "venv",
+        "--allow-existing",
+        "--python",
+        TPU_PYTHON if device == "tpu" else sys.executable,
+        str(environment),
+    ]
+    if device == "tpu":
+        return [
+            create,
+            [*install, "-r", str(CHECKOUT / "colab" / "requirements-tpu.txt"), *other_requirements()],
+            [*install, "--no-deps", *TPU_COMPANIONS, str(CHECKOUT)],
+        ]
+    return [create, [*install, f"{CHECKOUT}[plots]", *(["tensorflow[and-cuda]"] if device == "gpu" else [])]]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--environment", type=Path, metavar="DIR", help="default: .venv-DEVICE in the checkout")
+    parser.add_argument("--device", choices=("auto", "tpu", "gpu", "cpu"), default="auto")
+    parser.add_argument("--dry-run", action="store_true", help="print the commands, and run none")
+    arguments = parser.parse_args()
+    device = find_device() if arguments.device == "auto" else arguments.device
+    environment = arguments.environment or CHECKOUT / f".venv-{device}"
+    print(f"Setting up {environment} for a {device.upper()}.", flush=True)
+    steps = commands(device, environment)
+    if importlib.util.find_spec("uv") is None:
+        steps.insert(0, [sys.executable, "-m", "pip", "install", "--quiet", "uv"])
+    for command in steps:
+        print("$", shlex.join(command), flush=True)
+        if not arguments.dry_run and subprocess.run(command).returncode:
+            print("error: that command failed, and its own message is above.", file=sys.stderr)
+            return 2
+    print(f"Next: {environment / 'bin' / 'pct'} doctor")
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

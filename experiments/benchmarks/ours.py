@@ -1,0 +1,135 @@
+"""Our side of the benchmark, and the paper's way in TensorFlow. Started by turns.contestant()."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import pct_tf
+from experiments.benchmarks.turns import serve
+from pct_tf import corpus
+from pct_tf.batching import BatchPlan, Layout
+from pct_tf.cloze.tokenizer import PAD
+from pct_tf.tasks import load_task
+from pct_tf.training.cloze_recipe import make_recipe
+from pct_tf.training.settings import Settings
+from pct_tf.training.strategy import start_devices
+
+Actions = dict[str, Callable[..., dict[str, Any]]]
+TASK = load_task("xnli")
+
+
+def training(model: str, data_dir: str, batch_size: str) -> Actions:
+    devices = start_devices("cpu")
+    import tensorflow as tf
+
+    from pct_tf.training.cloze_system import ClozeSystem, paired_questions
+    from pct_tf.training.optimizers import make_optimizer
+    from pct_tf.training.steps import step_runner
+
+    settings = Settings(model=model, batch_size=int(batch_size))
+    system = ClozeSystem(make_recipe(TASK, settings, model), is_trained=False)
+    pairs = corpus.sample_rows(corpus.load_split(TASK, data_dir, "train").pairs, 2048, 0)
+    plan = BatchPlan(len(pairs), settings.batch_size, 1, 1)
+    questions = paired_questions(system.recipe, system.builder, pairs, plan, Layout())
+    system.model.compile(optimizer=make_optimizer(settings, plan.steps, system.model.trainable_variables)[0])
+    run_steps, batches = step_runner(devices.strategy, system.model, questions.dataset()), plan.batches()
+    config, labels = system.recipe.pretrained.config, pairs["label"].to_numpy()
+
+    def step() -> dict[str, Any]:
+        """One step, and its batch, for a peer to train on next."""
+        rows, views = next(batches)[1], questions.views(0)
+        return {
+            "loss": run_steps(1)["loss"],
+            "pairs": len(rows),
+            "questions": [[view[row].tolist() for row in rows] for view in views],
+            "answers": [system.recipe.label_ids[label] for label in labels[rows]],
+            "config": config,
+        }
+
+    # The three products of a feed-forward layer's forward and backward pass, at the size of a batch of 32.
+    states, weights, inner = (tf.random.normal(shape) for shape in ([3328, 768], [768, 3072], [3328, 3072]))
+    products = tf.function(
+        lambda x, w, y: (tf.matmul(x, w), tf.matmul(y, w, transpose_b=True), tf.matmul(x, y, transpose_a=True)),
+        autograph=False,
+    )
+    products(states, weights, inner)
+
+    def multiply() -> dict[str, Any]:
+        for _ in range(4):
+            products(states, weights, inner)
+        return {"flops": 4 * 3 * 2 * 3328 * 768 * 3072}
+
+    return {"step": step, "multiply": multiply}
+
+
+def papers_way(model: str) -> Actions:
+    """The stock model, every question padded to 128, and logits for the whole vocabulary at every position."""
+    start_devices("cpu")
+    import tensorflow as tf
+    import tf_keras as keras
+
+    from pct_tf.models.losses import pct_losses
+
+    backbone, optimizer = pct_tf.PCTModel.from_pretrained(model).backbone, keras.optimizers.legacy.Adam(5e-5)
+
+    @tf.function(autograph=False)
+    def update(ids: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            logits = backbone(input_ids=ids, attention_mask=tf.cast(ids != PAD, tf.int32), training=True).logits
+            at_masks = tf.gather_nd(logits, tf.where(ids == backbone.config.vocab_size - 1))
+            original, augmented = tf.split(at_masks, 2)
+            loss = tf.reduce_mean(pct_losses(original, augmented, answers)["loss"])
+        gradients = map(tf.convert_to_tensor, tape.gradient(loss, backbone.trainable_variables))
+        optimizer.apply_gradients(zip(gradients, backbone.trainable_variables, strict=True))
+        return loss
+
+    def step(questions: list[list[list[int]]], answers: list[int]) -> dict[str, Any]:
+        ids = [question + [PAD] * (128 - len(question)) for view in questions for question in view]
+        return {"loss": float(update(tf.constant(ids), tf.constant(answers))), "pairs": len(answers)}
+
+    return {"step": step}
+
+
+def evaluation(run_folder: str, data_dir: str) -> Actions:
+    run = pct_tf.load(run_folder, strategy="cpu")
+
+    def evaluate(sample: int, seed: int) -> dict[str, Any]:
+        """From raw text. A peer gets the questions as ids."""
+        from pct_tf.cloze.sampling import own_templates
+
+        pairs = all_pairs.sample(sample, random_state=seed).reset_index(drop=True)
+        logits, system = run._compute("label_logits", pairs, int, "own"), run._predictor().system
+        builder, recipe = system.builder, system.recipe  # type: ignore[attr-defined]
+        templates = own_templates(pairs["language"], builder.languages, TASK.source_language)
+        questions = builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
+        ids = [questions[row].tolist() for row in range(sample)]
+        return {"pairs": sample, "logits": logits.tolist(), "questions": ids, "label_ids": recipe.label_ids}
+
+    all_pairs = corpus.load_split(TASK, data_dir, "dev").pairs
+    return {"evaluate": evaluate}
+
+
+def pipeline(model: str, data_dir: str) -> Actions:
+    start_devices("cpu")
+    from pct_tf.training.cloze_system import paired_questions, question_builder
+
+    sample = corpus.load_split(TASK, data_dir, "train").pairs
+    recipe = make_recipe(TASK, Settings(), model)
+
+    def batches(count: int) -> dict[str, Any]:
+        """With fixed shapes, the slower way, which packs every batch twice."""
+        pairs = pd.concat([sample] * -(-count // len(sample)), ignore_index=True)[:count]
+        plan, layout = BatchPlan(count, 64, 1, 1), Layout(fixed_shapes=True)
+        questions = paired_questions(recipe, question_builder(recipe), pairs, plan, layout)
+        seen = sum(int(np.count_nonzero(batch["weights"])) for batch in questions.dataset().as_numpy_iterator())
+        return {"pairs": seen, "rows": questions.spec["input_ids"].shape[1]}
+
+    return {"batches": batches, "ready": dict}
+
+
+if __name__ == "__main__":
+    roles: dict[str, Callable[..., Actions]] = {f.__name__: f for f in (training, papers_way, evaluation, pipeline)}
+    serve(roles[sys.argv[1]](*sys.argv[2:]))

@@ -1,0 +1,33 @@
+"""pct demo"""
+
+import argparse
+
+from pct_tf import demo
+from pct_tf.analysis import format_scores
+from pct_tf.cli.options import add_field_flags, given_fields
+from pct_tf.training.by_hand import read_pairs
+from pct_tf.training.settings import Execution, Settings
+from pct_tf.training.train import train
+
+_SHOWN = {"en": 0, "de": 1, "ru": 2, "zh": 9, "sw": 14}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", default="runs/demo", metavar="RUN", help="the run folder (default: runs/demo)")
+    add_field_flags(parser, Settings, only=["model", "epochs", "seed"])
+    add_field_flags(parser, Execution, only=["strategy"])
+    parser.set_defaults(handler=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    trained = train("xnli", train=demo.TRAIN, out=arguments.out, preset="fewshot", **given_fields(arguments))
+    result, pairs = trained.evaluate(demo.TEST), read_pairs(demo.TEST, "xnli")
+    print("Trained on English pairs alone, and tested on other pairs in 15 languages.")
+    print("The pairs are model-written and model-labelled, few and easy: this is no benchmark.\n")
+    print(format_scores(result) + "\n")
+    shown = pairs.loc[[pairs.index[pairs["language"] == language][row] for language, row in _SHOWN.items()]]
+    for (_, pair), (_, answer) in zip(shown.iterrows(), trained.predict(shown).iterrows(), strict=True):
+        probability = answer[f"probability_{answer['label']}"]
+        print(f"[{pair['language']}] {pair['premise']} / {pair['hypothesis']}")
+        print(f"     -> {answer['label']} ({probability:.0%}); labelled {pair['label']}")
+    print(f"\nNext: pct predict {trained.path} YOUR_FILE, or pct export {trained.path} --to savedmodel --out DIR")

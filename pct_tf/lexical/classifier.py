@@ -1,0 +1,102 @@
+"""A word-vector network with the way from text to its inputs: the `System` of this family."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from pct_tf.batching import Batch, BatchPlan, Layout
+from pct_tf.errors import InputError
+from pct_tf.lexical import batches, stored
+from pct_tf.lexical.lookup import TextModule, WordLookup
+from pct_tf.lexical.networks import NETWORKS
+from pct_tf.lexical.table import FIRST_WORD_ROW, Table
+from pct_tf.lexical.words import check_spaced_language
+from pct_tf.progress import notice
+from pct_tf.tasks import Task
+from pct_tf.training.settings import Settings
+
+_TEXTS_AT_ONCE = 16_384
+# More unknown words than this share draw a notice.
+_UNKNOWN_SHARE = 0.25
+
+
+class Classifier:
+    def __init__(self, task: Task, settings: Settings, table: Table, weights: dict[str, np.ndarray] | None) -> None:
+        self._task, self._settings, self._words = task, settings, table.words
+        self.lookup = WordLookup(table.words)
+        self.model = NETWORKS[settings.method](
+            table.matrix,
+            len(task.labels),
+            hidden_size=settings.hidden_size,
+            dropout=settings.dropout,
+            seed=settings.seed,
+        )
+        for variable in self.model.trainable_variables if weights else ():
+            variable.assign(stored.weight(weights, variable.name, tuple(variable.shape)))
+        self._cut = 0
+        self._seen: Counter[str] = Counter()
+        self._unknown: Counter[str] = Counter()
+
+    def training_dataset(
+        self, pairs: pd.DataFrame, plan: BatchPlan, layout: Layout, first_step: int
+    ) -> tf.data.Dataset:
+        encoded = self._encode(pairs)
+        self.announce()
+        return batches.training_dataset(encoded, pairs["label"].to_numpy(), plan, layout, first_step)
+
+    def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
+        return batches.prediction_batches(self._encode(pairs), layout, self._settings.max_length)
+
+    def announce(self) -> None:
+        if self._cut:
+            notice(f"{self._cut:,} sentences were cut to {self._settings.max_length} words.")
+        for language, count in self._seen.items():
+            if self._unknown[language] > _UNKNOWN_SHARE * count:
+                notice(
+                    f"{self._unknown[language] / count:.0%} of the words read as {language} have no vector. "
+                    "Check the language, or use vectors that were trained on more text."
+                )
+        self._cut, self._seen, self._unknown = 0, Counter(), Counter()
+
+    def save(self, folder: Path) -> None:
+        weights = {variable.name: variable.numpy() for variable in self.model.trainable_variables}
+        table = Table(self._words, self.model.table.numpy())
+        stored.write(folder, stored.Stored(table, weights, self._settings.vectors, self._settings.hidden_size))
+
+    def text_module(self) -> tf.Module:
+        source, max_length = self._task.source_language, self._settings.max_length
+        return TextModule(self.model, self.lookup, list(self._words), source, max_length)
+
+    def _encode(self, pairs: pd.DataFrame) -> batches.Pairs:
+        if missing := sorted({*pairs["language"].unique(), *pairs["premise_language"].unique()} - set(self._words)):
+            if len(missing) == 1:
+                check_spaced_language(missing[0])
+            raise InputError(
+                f"this run has word vectors for {','.join(self._words)}, and none for {', '.join(missing)}. "
+                "Leave those pairs out (with --data-dir, by --languages), or train with their vectors in --vectors."
+            )
+        return {
+            "premise": self._sentences(pairs["premise"], pairs["premise_language"]),
+            "hypothesis": self._sentences(pairs["hypothesis"], pairs["language"]),
+        }
+
+    def _sentences(self, texts: pd.Series, languages: pd.Series) -> batches.Sentences:
+        """Each text in its own language's words."""
+        ids, lengths = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            chunk = (tf.constant(column.iloc[start : start + _TEXTS_AT_ONCE].tolist()) for column in (texts, languages))
+            rows = self.lookup(*chunk)
+            self._cut += int(np.sum(rows.row_lengths() > self._settings.max_length))
+            rows = rows[:, : self._settings.max_length]
+            ids.append(rows.values.numpy())
+            lengths.append(rows.row_lengths().numpy())
+        sentences = batches.Sentences(np.concatenate(ids), np.concatenate(lengths))
+        codes, names = pd.factorize(languages)
+        of_words = np.repeat(codes, sentences.lengths)
+        for counter, counted in ((self._seen, of_words), (self._unknown, of_words[sentences.ids < FIRST_WORD_ROW])):
+            counter.update(dict(zip(names, np.bincount(counted, minlength=len(names)).tolist(), strict=True)))
+        return sentences

@@ -1,0 +1,69 @@
+"""Every experiment script, on the tiny model and a few pairs."""
+
+import importlib
+import json
+import subprocess
+import sys
+
+import pytest
+
+from pct_tf.training import grid, loop
+from tests import processes
+
+SCRIPTS = {
+    "run_fullshot": (["--task", "pawsx", "--method", "pct,ft", "--seeds", "1"], 2, 2),
+    "run_fewshot": (["--shots", "16", "--method", "pct,mp", "--seeds", "1", "--drop-weights"], 2, 2),
+    "run_translate_train": (["--method", "pct", "--seeds", "1", "--batch-size", "128"], 1, 1),
+    "run_ablations": (["--seeds", "1"], 4, 6),
+    "run_template_sampling": (["--seeds", "1"], 3, 3),
+    "run_tsne": ([], 2, 2),
+}
+
+
+@pytest.fixture
+def flags(tiny_model, tiny_data, tmp_path):
+    return [*map(str, ["--model", tiny_model, "--data-dir", tiny_data, "--out", tmp_path / "runs"]), "--epochs", "1"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_a_script_runs_and_a_second_call_trains_nothing(name, flags, tmp_path, monkeypatch, capsys):
+    own_flags, runs, results = SCRIPTS[name]
+    # In this process, which spares each run an import of TensorFlow.
+    monkeypatch.setattr(grid, "_in_new_process", grid.run_job)
+    main = importlib.import_module(f"experiments.{name}").main
+    words = [*flags, *own_flags, "--sample", "6", "--results", str(tmp_path / "results")]
+    assert main(words) == 0
+    first = capsys.readouterr().out
+    assert len(list(tmp_path.glob("runs/*/run.json"))) == runs
+    assert len(list(tmp_path.glob("results/*.json"))) == results
+    assert len(list(tmp_path.glob("runs/*/model"))) == (0 if "--drop-weights" in words else runs)
+    assert (tmp_path / "runs" / "figure3.png").exists() == (name == "run_tsne")
+    if name == "run_translate_train":
+        assert json.loads(next(tmp_path.glob("runs/*/run.json")).read_text())["data"]["train_rows"] == 15 * 24
+
+    monkeypatch.setattr(loop.Trainer, "fit", lambda trainer: pytest.fail("the second call trained"))
+    assert main(words) == 0
+    assert capsys.readouterr().out == first
+
+
+def script(*words):
+    before = "import runpy\nrunpy.run_path('experiments/run_fullshot.py', run_name='__main__')"
+    return processes.pct(*words, before=before)
+
+
+def test_with_no_arguments_it_plans_the_papers_five_seeds_and_warns_a_cpu(tmp_path):
+    result = script("--dry-run", "--strategy", "cpu", "--out", tmp_path)
+    assert result.stdout.count("preset=paper-fullshot method=pct") == result.stdout.count("the whole test set") == 5
+    assert "days. For a smaller run" in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_each_run_has_a_process_of_its_own_whose_mistakes_come_back(flags):
+    command = [sys.executable, processes.CHECKOUT / "experiments" / "run_fullshot.py", *flags, "--seeds", "3"]
+    done = subprocess.run([*command, "--sample", "3"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "PCT" in done.stdout
+    refused = subprocess.run([*command, "--epochs", "2"], capture_output=True, text=True)
+    assert refused.returncode == 2
+    assert "epochs is 1 there and 2 now" in refused.stderr
