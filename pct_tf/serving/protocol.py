@@ -1,0 +1,88 @@
+"""TensorFlow Serving's predict request and response in JSON, in row and column form. No TensorFlow."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pct_tf.errors import InputError
+
+SIGNATURE = "serving_default"
+INPUTS = ("premise", "hypothesis", "language")
+# The model's inputs or outputs by name, each with a value for every pair.
+Columns = dict[str, list[Any]]
+
+_KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", type(None): "null"}
+
+
+@dataclass(frozen=True)
+class PredictRequest:
+    columns: Columns
+    in_rows: bool
+
+    def response(self, outputs: Columns) -> dict[str, Any]:
+        """In the form that the request had."""
+        if not self.in_rows:
+            return {"outputs": outputs}
+        return {"predictions": [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]}
+
+
+def count_pairs(columns: Columns) -> int:
+    return len(columns[INPUTS[0]])
+
+
+def parse_request(body: bytes) -> PredictRequest:
+    content = _expect(_decode(body), dict, "the body")
+    if content.get("signature_name", "") not in ("", SIGNATURE):
+        raise InputError(f"signature_name must be {SIGNATURE!r}, the model's only signature, or be left out.")
+    if ("instances" in content) == ("inputs" in content):
+        raise InputError("the body needs either 'instances', a list of pairs, or 'inputs', a list for each field.")
+    if "instances" in content:
+        rows = _expect(content["instances"], list, "instances")
+        for index, row in enumerate(rows):
+            for name, value in _fields(row, f"instances[{index}]").items():
+                _check_text(value, f"instances[{index}].{name}")
+        return PredictRequest({name: [row[name] for row in rows] for name in INPUTS}, in_rows=True)
+    columns = dict(_fields(content["inputs"], "inputs"))
+    for name, values in columns.items():
+        for index, value in enumerate(_expect(values, list, f"inputs.{name}")):
+            _check_text(value, f"inputs.{name}[{index}]")
+    if len(set(map(len, columns.values()))) > 1:
+        lengths = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
+        raise InputError(f"the lists in inputs must have one length, and {lengths}.")
+    return PredictRequest(columns, in_rows=False)
+
+
+def _decode(body: bytes) -> Any:
+    try:
+        return json.loads(body.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"the body is not valid UTF-8 at byte {error.start}. Encode it as UTF-8.") from None
+    except RecursionError:
+        raise InputError("the body is nested too deeply. A request has three levels.") from None
+    except ValueError as error:
+        raise InputError(f"the body is not valid JSON: {error}.") from None
+
+
+def _expect(value: Any, kind: type, place: str) -> Any:
+    if not isinstance(value, kind):
+        raise InputError(f"{place} must be {_KINDS[kind]}, and is {_KINDS.get(type(value), 'a number')}.")
+    return value
+
+
+def _fields(value: Any, place: str) -> Mapping[str, Any]:
+    needed = 'It takes premise, hypothesis and language, which may be "".'
+    for name in _expect(value, dict, place):
+        if name not in INPUTS:
+            raise InputError(f"{place} has the unknown field {name[:40]!a}. {needed}")
+    for name in INPUTS:
+        if name not in value:
+            raise InputError(f"{place} lacks the field {name!r}. {needed}")
+    return value
+
+
+def _check_text(value: Any, place: str) -> None:
+    try:
+        _expect(value, str, place).encode()
+    except UnicodeEncodeError:
+        raise InputError(f"{place} is not valid Unicode: it holds half of a surrogate pair.") from None
