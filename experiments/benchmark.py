@@ -73,7 +73,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", type=name_list(list(PARTS)), metavar="A,B,...", help=", ".join(PARTS))
     parser.add_argument("--run", type=path, help="a trained run")
-    parser.add_argument("--word-vector-runs", type=path, nargs="+", metavar="RUN", help="trained BiLSTM and attention runs")
+    parser.add_argument(
+        "--word-vector-runs", type=path, nargs="+", metavar="RUN", help="trained BiLSTM and attention runs"
+    )
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--data-dir", type=path, default="data")
     parser.add_argument("--peer-python", type=path, default=".venv-peers/bin/python")

@@ -40,7 +40,8 @@ def training(data_dir: Path, scratch: Path) -> Figures:
     }
     common = ["train", "--task", "xnli", "--data-dir", data_dir, "--epochs", 1, "--strategy", "cpu"]
     return {
-        f"{name}_peak_gb": run_pct(*common, *flags.split(), "--out", scratch / name)["peak_gb"] for name, flags in runs.items()
+        f"{name}_peak_gb": run_pct(*common, *flags.split(), "--out", scratch / name)["peak_gb"]
+        for name, flags in runs.items()
     }
 
 
@@ -51,8 +52,12 @@ def xla(data_dir: Path, scratch: Path) -> Figures:
         dump = scratch / f"xla-{preset}"
         command = [sys.executable, "-m", "experiments.benchmarks.memory", preset, str(accumulation), str(data_dir)]
         environment = {**os.environ, "XLA_FLAGS": f"--xla_dump_to={dump} --xla_dump_hlo_as_text"}
-        shape = json.loads(subprocess.run(command, cwd=CHECKOUT, env=environment, check=True, stdout=subprocess.PIPE).stdout)
-        totals = [re.findall(r"Total bytes used: (\d+)", file.read_text()) for file in dump.glob("*buffer-assignment.txt")]
+        shape = json.loads(
+            subprocess.run(command, cwd=CHECKOUT, env=environment, check=True, stdout=subprocess.PIPE).stdout
+        )
+        totals = [
+            re.findall(r"Total bytes used: (\d+)", file.read_text()) for file in dump.glob("*buffer-assignment.txt")
+        ]
         figures[f"{preset}_accumulation_{accumulation}_gb"] = max(int(total[0]) for total in totals if total) / 1e9
         figures[f"{preset}_rows_a_part"] = shape[1]
     return figures
@@ -76,7 +81,9 @@ def _compile_step(preset: str, accumulation: int, data_dir: str) -> list[int]:
     model = system.model
     model.fuse = model.short_draws = False
     model.compile(optimizer=make_optimizer(settings, plan.steps, model.trainable_variables)[0])
-    tf.function(model.train_step, jit_compile=True, autograph=False).experimental_get_compiler_ir(batch)("optimized_hlo")
+    tf.function(model.train_step, jit_compile=True, autograph=False).experimental_get_compiler_ir(batch)(
+        "optimized_hlo"
+    )
     return batch["input_ids"].shape.as_list()
 
 

@@ -94,7 +94,9 @@ def onnx_session(module: LabelLogits) -> Callable[[torch.Tensor, torch.Tensor], 
     with tempfile.TemporaryDirectory() as folder:
         example = (padded([[0, 5, 6, 7, 2], [0, 5, 2]]), torch.tensor([4, 5, 6]))
         axes = {"ids": {0: "questions", 1: "tokens"}, "label_ids": {0: "labels"}}
-        torch.onnx.export(module, example, f"{folder}/model.onnx", input_names=list(axes), dynamic_axes=axes, dynamo=False)
+        torch.onnx.export(
+            module, example, f"{folder}/model.onnx", input_names=list(axes), dynamic_axes=axes, dynamo=False
+        )
         session = onnxruntime.InferenceSession(f"{folder}/model.onnx", options, providers=["CPUExecutionProvider"])
     return lambda ids, label_ids: session.run(None, {"ids": ids.numpy(), "label_ids": label_ids.numpy()})[0]
 

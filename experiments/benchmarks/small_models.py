@@ -14,7 +14,9 @@ from tests.tiny import write_checkpoint
 
 def tiny_run(scratch: Path) -> Path:
     model, run = write_checkpoint(scratch / "tiny-model"), scratch / "tiny-run"
-    run_pct("train", "--task", "xnli", "--train", demo.TRAIN, "--model", model, "--preset", "paper-fullshot", "--out", run)
+    run_pct(
+        "train", "--task", "xnli", "--train", demo.TRAIN, "--model", model, "--preset", "paper-fullshot", "--out", run
+    )
     return run
 
 

@@ -51,7 +51,10 @@ def training(model: str, data_dir: Path, peer_python: Path, rounds: int) -> Figu
                     products.append(ours("multiply"))
                     peer_steps.append(peer("step", **same_pairs(our_steps[-1])))
             all_steps += our_steps
-            ratios = [b["seconds"] / b["pairs"] / (a["seconds"] / a["pairs"]) for a, b in zip(our_steps, peer_steps, strict=True)]
+            ratios = [
+                b["seconds"] / b["pairs"] / (a["seconds"] / a["pairs"])
+                for a, b in zip(our_steps, peer_steps, strict=True)
+            ]
             figures |= {
                 f"{name}_batch": size,
                 f"{name}_seconds_a_pair": median(peer_steps, "pairs"),
@@ -60,7 +63,10 @@ def training(model: str, data_dir: Path, peer_python: Path, rounds: int) -> Figu
             }
 
     def share_of_floor(whole_last_layer: bool) -> float:
-        floors = (step_flops(s, whole_last_layer) * p["seconds"] / p["flops"] for s, p in zip(all_steps, products, strict=True))
+        floors = (
+            step_flops(s, whole_last_layer) * p["seconds"] / p["flops"]
+            for s, p in zip(all_steps, products, strict=True)
+        )
         return statistics.median(floor / step["seconds"] for floor, step in zip(floors, all_steps, strict=True))
 
     return {
@@ -89,9 +95,14 @@ def evaluation(run: Path, data_dir: Path, peer_python: Path, rounds: int) -> Fig
                 np.testing.assert_allclose(turns[name][-1]["logits"], answer["logits"], atol=5e-3, err_msg=name)
     figures: Figures = {}
     for name, answers in turns.items():
-        figures |= {f"{name}_pairs_a_second": 1 / median(answers[1:], "pairs"), f"{name}_peak_gb": answers[-1]["peak_gb"]}
+        figures |= {
+            f"{name}_pairs_a_second": 1 / median(answers[1:], "pairs"),
+            f"{name}_peak_gb": answers[-1]["peak_gb"],
+        }
         if name != "ours":
-            ratios = [theirs["seconds"] / own["seconds"] for own, theirs in zip(turns["ours"][1:], answers[1:], strict=True)]
+            ratios = [
+                theirs["seconds"] / own["seconds"] for own, theirs in zip(turns["ours"][1:], answers[1:], strict=True)
+            ]
             figures[f"{name}_over_ours"] = statistics.median(ratios)
     return figures
 

@@ -31,7 +31,9 @@ def serve(actions: dict[str, Callable[..., dict[str, Any]]]) -> None:
         name, arguments = json.loads(line)
         start = time.perf_counter()
         answer = actions[name](**arguments)
-        print("answer", json.dumps({"seconds": time.perf_counter() - start, "peak_gb": peak_gb(), **answer}), flush=True)
+        print(
+            "answer", json.dumps({"seconds": time.perf_counter() - start, "peak_gb": peak_gb(), **answer}), flush=True
+        )
 
 
 @contextmanager
