@@ -6,7 +6,7 @@ from typing import Any
 from pct_tf.errors import InputError
 from pct_tf.runtime import start_tensorflow
 from pct_tf.serving.folders import EXTRA_ASSETS, GRAPH
-from pct_tf.serving.manifest import MANIFEST, read_manifest
+from pct_tf.serving.manifest import MANIFEST, check_manifest
 from pct_tf.serving.protocol import INPUTS, SIGNATURE, Columns
 
 
@@ -16,7 +16,7 @@ class LoadedModel:
     def __init__(self, path: Path) -> None:
         if not (path / EXTRA_ASSETS / MANIFEST).is_file():
             raise InputError(f"{path} has no {EXTRA_ASSETS}/{MANIFEST}, so `pct export` did not write it.")
-        self.manifest = read_manifest(path / EXTRA_ASSETS)
+        check_manifest(path / EXTRA_ASSETS)
         start_tensorflow()
         import tensorflow as tf
         from google.protobuf import json_format, message

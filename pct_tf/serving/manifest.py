@@ -29,5 +29,5 @@ def describe(run: "Run") -> dict[str, Any]:
     }
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    return read_versioned_json(folder / MANIFEST, FORMAT_VERSION)
+def check_manifest(folder: Path) -> None:
+    read_versioned_json(folder / MANIFEST, FORMAT_VERSION)

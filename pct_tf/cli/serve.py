@@ -1,0 +1,24 @@
+"""pct serve"""
+
+import argparse
+import dataclasses
+
+from pct_tf.serving.limits import Limits
+from pct_tf.serving.server import serve
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    default = " (default: %(default)s)"
+    parser.add_argument("folder", metavar="DIR", help="the --out folder of `pct export`, or one version in it")
+    parser.add_argument("--host", default="127.0.0.1", metavar="ADDRESS", help="where to listen" + default)
+    parser.add_argument("--port", type=int, default=8501, metavar="N", help="0 takes any free port" + default)
+    parser.add_argument("--name", default="pct", help="the model's name in the routes" + default)
+    for limit in dataclasses.fields(Limits):
+        flag = "--" + limit.name.replace("_", "-")
+        parser.add_argument(flag, type=int, default=limit.default, metavar="N", help=limit.metadata["help"] + default)
+    parser.set_defaults(handler=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    limits = Limits(**{limit.name: getattr(arguments, limit.name) for limit in dataclasses.fields(Limits)})
+    serve(arguments.folder, arguments.host, arguments.port, arguments.name, limits, lambda url: print(url, flush=True))

@@ -1,0 +1,121 @@
+"""The README of a Hugging Face export. No TensorFlow."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pct_tf.analysis.results import Result
+
+_METHODS = {
+    "pct": "prompt learning from cross-lingual templates (PCT; Qi et al. 2022)",
+    "ft": "plain fine-tuning with a classification head",
+    "dp": "a discrete prompt (Zhao and Schütze 2021)",
+    "sp": "a soft prompt (Zhao and Schütze 2021)",
+    "mp": "a mixed prompt (Zhao and Schütze 2021)",
+}
+
+# Nothing of a task is written into this code: it reads pct.json.
+_EXAMPLE = """\
+import json
+import re
+import unicodedata
+
+import torch
+from transformers import AutoTokenizer, MODEL_CLASS
+from transformers.utils import cached_file
+
+name = "."  # this folder, or the model's name on the hub
+tokenizer, model = AutoTokenizer.from_pretrained(name), MODEL_CLASS.from_pretrained(name)
+with open(cached_file(name, "pct.json"), encoding="utf-8") as file:
+    pct = json.load(file)
+
+
+def is_space_or_punctuation(character):
+    return character.isspace() or unicodedata.category(character).startswith("P")
+
+
+def label_logits(premise, hypothesis, language=""):
+    language = re.sub("[-_].*", "", language.strip().lower()) or pct["source_language"]
+    template = pct["templates"].get(language, pct["templates"][pct["source_language"]])
+    sentences = {"premise": premise, "hypothesis": hypothesis}
+    for role, text in sentences.items():
+        if any(token in text for token in tokenizer.all_special_tokens + pct["soft_tokens"]):
+            raise ValueError(f"the {role} holds a special token")
+        while pct["strip_final_punctuation"] and text and is_space_or_punctuation(text[-1]):
+            sentences[role] = text = text[:-1]
+    soft = iter(pct["soft_tokens"])
+    slots = {**sentences, "mask": "<mask>", "sep": "</s></s>", "{": "{", "}": "}"}
+    text = re.sub(r"{(\\w+)}|([{}])\\2", lambda m: next(soft) if m[1] == "soft" else slots[m[1] or m[2]], template)
+    ids = tokenizer(re.sub(r"\\s+(?=</s>|<mask>|$)", "", text), return_tensors="pt").input_ids
+    if ids.shape[1] > pct["max_length"]:
+        raise ValueError("the pair is too long")
+    with torch.no_grad():
+        logits = model(ids).logits[0]
+    return LABEL_LOGITS + torch.tensor(pct["offsets"].get(language, 0.0))
+
+
+print(dict(zip(pct["labels"], label_logits("Il pleut.", "Il fait beau.", "fr").softmax(0).tolist())))
+"""
+
+
+def model_card(manifest: dict[str, Any], base_model: str, results: Sequence[Result]) -> str:
+    """Each word that comes from a task or a file is set as code, so that none is read as Markdown or HTML."""
+    is_classifier = manifest["method"] == "ft"
+    on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w.-]+)?", base_model) and not Path(base_model).exists()
+    header = [
+        "library_name: transformers",
+        f"pipeline_tag: {'text-classification' if is_classifier else 'fill-mask'}",
+        f"tags: [pct-tf, {manifest['method']}]",
+        *([f"base_model: {base_model.partition('@')[0]}"] if on_hub else []),
+    ]
+    model_class = "AutoModelForSequenceClassification" if is_classifier else "AutoModelForMaskedLM"
+    read = "logits" if is_classifier else 'logits[ids[0] == tokenizer.mask_token_id][0, pct["label_ids"]]'
+    words = zip(manifest["labels"], manifest["label_words"], manifest["label_ids"], strict=False)
+    offsets = [(_code(code), *(f"{x:+.3f}" for x in row)) for code, row in manifest["offsets"].items()]
+    sections = [
+        "\n".join(["---", *header, "---"]),
+        f"# Sentence-pair model for {_code(manifest['task'])}",
+        f"{_code(base_model if on_hub else Path(base_model).name)}, trained by pct-tf with "
+        f"{_METHODS[manifest['method']]}. The labels are {', '.join(map(_code, manifest['labels']))}.",
+        "## Use",
+        f"```python\n{_EXAMPLE.replace('MODEL_CLASS', model_class).replace('LABEL_LOGITS', read)}```",
+        f"This code refuses a pair of more than {manifest['max_length']} tokens, and text that holds a special token "
+        "such as `<mask>`. `pct predict` and the SavedModel cut the first, and read the second as ordinary text.",
+        "## Templates",
+        _table(["language", "template"], [map(_code, item) for item in manifest["templates"].items()]),
+        f"Any other language is asked in the template of {_code(manifest['source_language'])}.",
+    ]
+    if not is_classifier:
+        rows = [(_code(label), _code(word), str(token)) for label, word, token in words]
+        sections += ["## Label words", _table(["label", "piece", "id"], rows)]
+    if offsets:
+        sections += [
+            "## Calibration",
+            "These are added to the label logits. They are in `pct.json`, and not in the weights.",
+            _table(["language", *map(_code, manifest["labels"])], offsets),
+        ]
+    scores = [section for result in results for section in _scores(result)]
+    return "\n\n".join([*sections, "## Scores", *(scores or ["The run had not been evaluated."])]) + "\n"
+
+
+def _scores(result: Result) -> list[str]:
+    test, groups = result["test"], result["languages"]
+    shown = ("source", "split", "scenario", "sample", "templates", "answers", "calibrated")
+    rows = [(_code(group), f"{each['n']:,}", f"{100 * each['accuracy']:.1f}") for group, each in groups.items()]
+    return [
+        ", ".join(f"{key}: {_code(str(test[key]))}" for key in shown if test.get(key) is not None),
+        _table(["language", "pairs", "accuracy, %"], [*rows, ("average", "", f"{100 * result['average']:.1f}")]),
+    ]
+
+
+def _table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
+
+
+def _code(text: str) -> str:
+    """A code span on one line, with a fence longer than any run of backticks in it."""
+    text = re.sub(r"[\x00-\x1f\x85\u2028\u2029]", lambda found: ascii(found[0])[1:-1], text)
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return f"{'`' * (longest + 1)} {text} {'`' * (longest + 1)}" if longest else f"`{text}`"

@@ -1,0 +1,109 @@
+"""TensorFlow Serving's REST routes, as a FastAPI application."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from pct_tf.errors import InputError
+from pct_tf.serving.batcher import Batcher, QueueFull
+from pct_tf.serving.limits import Limits
+from pct_tf.serving.loaded import LoadedModel
+from pct_tf.serving.protocol import SIGNATURE, Columns, count_pairs, parse_request
+
+_BODY_SECONDS = 30.0
+
+
+def make_app(model: LoadedModel, name: str, version: int, limits: Limits) -> FastAPI:
+    batcher = Batcher(model.predict, limits.max_queue)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        worker = asyncio.create_task(batcher.work())
+        yield
+        worker.cancel()
+
+    async def status(request: Request) -> JSONResponse:
+        state = {"version": str(version), "state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
+        return JSONResponse({"model_version_status": [state]})
+
+    async def metadata(request: Request) -> JSONResponse:
+        return JSONResponse(
+            {
+                "model_spec": {"name": name, "signature_name": "", "version": str(version)},
+                "metadata": {"signature_def": {"signature_def": {SIGNATURE: model.signature_def}}},
+            }
+        )
+
+    async def predict(request: Request) -> JSONResponse:
+        parsed = parse_request(await _body(request, limits.max_body_bytes))
+        if (pairs := count_pairs(parsed.columns)) > limits.rows:
+            raise HTTPException(413, f"the request has {pairs:,} pairs, and the limit is {limits.rows:,}. Split it.")
+        return JSONResponse(parsed.response(await _while_connected(request, batcher.submit(parsed.columns))))
+
+    async def refuse(request: Request, error: Exception) -> JSONResponse:
+        headers = error.headers if isinstance(error, HTTPException) else None
+        match error:
+            case HTTPException(status_code=404 | 405 as code):
+                cause = (
+                    f"no such route. Version {version} of the model {name} is served: POST /v1/models/{name}:predict, "
+                    f"GET /v1/models/{name} and GET /v1/models/{name}/metadata."
+                )
+            case HTTPException(status_code=code, detail=cause):
+                pass
+            case InputError():
+                code, cause = 400, str(error)
+            case ClientDisconnect():
+                code, cause = 400, "the connection was closed."
+            case QueueFull():
+                code, cause = 503, f"the queue of {limits.max_queue:,} pairs is full. Try again later."
+                headers = {"Retry-After": "1"}
+            case _:
+                code, cause = 500, "the model failed. The server's log has the cause."
+        return JSONResponse({"error": cause}, code, headers)
+
+    app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    for prefix in (f"/v1/models/{name}", f"/v1/models/{name}/versions/{version}"):
+        app.add_api_route(f"{prefix}:predict", predict, methods=["POST"])
+        app.add_api_route(prefix, status)
+        app.add_api_route(f"{prefix}/metadata", metadata)
+    for kind in (HTTPException, InputError, ClientDisconnect, QueueFull, Exception):
+        app.add_exception_handler(kind, refuse)
+    return app
+
+
+async def _body(request: Request, limit: int) -> bytes:
+    """Counted as it arrives, since a chunked body declares no length."""
+    body, declared = bytearray(), int(request.headers.get("content-length", 0))
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            if declared <= limit:
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > limit:
+                        break
+    except TimeoutError:
+        cause = f"the body did not arrive within {_BODY_SECONDS:g} seconds."
+        raise HTTPException(408, cause, {"Connection": "close"}) from None
+    if max(declared, len(body)) > limit:
+        raise HTTPException(413, f"the body is larger than the limit of {limit:,} bytes. Split the request.")
+    return bytes(body)
+
+
+async def _while_connected(request: Request, answer: "asyncio.Future[Columns]") -> Columns:
+    """A client that gives up leaves the queue, so that under overload the model works for those who still wait."""
+    # With the body read, the only message left to come is that of a closed connection.
+    closed: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([answer, closed], return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise ClientDisconnect
+        return answer.result()
+    finally:
+        answer.cancel()
+        closed.cancel()

@@ -1,0 +1,77 @@
+"""The Hugging Face export, its model card, and PyTorch's reading of both."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from safetensors.numpy import load_file
+
+import pct_tf
+from pct_tf.serving.model_card import model_card
+from pct_tf.tasks import normalize_language
+from pct_tf.training.calibration import Calibration
+from pct_tf.training.run import Run
+from tests import tiny
+from tests.lexical import made_up
+from tests.serving import cases
+
+
+def label_logits(run, pairs):
+    pairs = pairs.assign(language=[normalize_language(code) or "en" for code in pairs["language"]])
+    logits = run._compute("label_logits", pairs, int)
+    return Calibration.read(run.path / "calibration.json").apply(logits, pairs["language"])
+
+
+@pytest.mark.slow
+def test_pytorch_gives_each_methods_label_logits(make_run, tmp_path):
+    if "PCT_TEST_PEER_PYTHON" not in os.environ:
+        pytest.skip("set PCT_TEST_PEER_PYTHON to a Python that has torch and transformers 5")
+    runs = [*map(make_run, ("pct", "ft", "dp", "sp", "mp")), make_run("pct", prompt="wordless")]
+    folders = [run.export(tmp_path / str(number), to="huggingface") for number, run in enumerate(runs)]
+    pairs = pd.concat([cases.ORDINARY, cases.CODES], ignore_index=True)
+    for run, logits in zip(runs, cases.in_pytorch(os.environ["PCT_TEST_PEER_PYTHON"], folders, pairs), strict=True):
+        np.testing.assert_allclose(logits, label_logits(run, pairs), atol=1e-4)
+
+
+def test_the_export_has_the_weights_templates_words_offsets_and_scores(run, tmp_path):
+    run = Run(shutil.copytree(run.path, tmp_path / "run"), "cpu", run._predictor().system)
+    result = run.evaluate(tiny.labelled(tiny.make_pairs(7, language="fr")))
+    folder = run.export(tmp_path / "out", to="huggingface")
+    np.testing.assert_equal(load_file(folder / "model.safetensors"), tiny.run_weights(run.path))
+    manifest, card = json.loads((folder / "pct.json").read_bytes()), (folder / "README.md").read_text("utf-8")
+    assert (manifest["format_version"], manifest["offsets"]["de"]) == (1, [-1.0, 0.4, 0.6])
+    assert "| `de` | `{premise}{sep}Frage: {hypothesis}? Antwort: {mask}` |" in card
+    assert "| `neutral` | `may` |" in card
+    assert f"| `fr` | 7 | {100 * result['average']:.1f} |" in card
+    assert not [path for path in folder.iterdir() if str(tmp_path.parent).encode() in path.read_bytes()]
+
+
+@pytest.mark.slow
+def test_ft_becomes_a_sequence_classifier(make_run, tmp_path):
+    folder = make_run("ft").export(tmp_path, to="huggingface")
+    config = json.loads((folder / "config.json").read_bytes())
+    assert config["architectures"] == ["XLMRobertaForSequenceClassification"]
+    assert config["id2label"] == {"0": "entailment", "1": "neutral", "2": "contradiction"}
+    assert {name.split(".")[0] for name in load_file(folder / "model.safetensors")} == {"roberta", "classifier"}
+
+
+def test_a_tasks_words_stay_text_in_the_card():
+    words = "a|b ``<b>x</b>\n# heading"
+    manifest = {"task": words, "method": "pct", "labels": [words], "source_language": "en", "max_length": 8}
+    manifest |= {"templates": {"en": words}, "label_words": ["`"], "label_ids": [5], "offsets": {}}
+    card = model_card(manifest, "/home/someone/model", [])
+    assert "| ``` a\\|b ``<b>x</b>\\n# heading ``` | `` ` `` | 5 |" in card
+    assert card.count("<b>") == card.count("``` a") == 4
+    assert "\n# heading" not in card and "someone" not in card
+    assert "\nbase_model: owner/model\n" in model_card(manifest, "owner/model@abc", [])
+
+
+@pytest.mark.slow
+def test_a_word_vector_run_is_refused_with_the_reason(tmp_path):
+    options = {"method": "attention", "vectors": made_up.write_aligned(tmp_path / "vectors"), "epochs": 1}
+    run = pct_tf.train("xnli", train=tiny.labelled(made_up.pairs(24)), out=tmp_path / "run", **options)
+    with pytest.raises(pct_tf.InputError, match="transformers has no class for it"):
+        run.export(tmp_path / "out", to="huggingface")

@@ -1,0 +1,213 @@
+"""The REST routes, over real connections on loopback."""
+
+import json
+import queue
+import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+import uvicorn
+
+from pct_tf.cli.main import main
+from pct_tf.serving.batcher import Batcher
+from pct_tf.serving.limits import Limits
+from pct_tf.serving.routes import make_app
+from tests import processes
+from tests.serving import cases
+
+PAIR = {"premise": "The dog runs.", "hypothesis": "The dog never runs.", "language": "en"}
+GOOD = {"instances": [PAIR]}
+PREDICT = "/v1/models/pct:predict"
+
+
+@contextmanager
+def serving(model, **limits):
+    server = uvicorn.Server(uvicorn.Config(make_app(model, "pct", 3, Limits(**limits)), log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
+def sending(client, body, length):
+    """A connection that has sent `body`, and declared `length` bytes."""
+    with socket.create_connection((client.base_url.host, client.base_url.port), timeout=60) as connection:
+        connection.sendall(f"POST {PREDICT} HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n\r\n{body}".encode())
+        yield connection
+
+
+@pytest.fixture(scope="module")
+def client(model):
+    with serving(model, max_body_bytes=300_000, max_rows=100) as client:
+        yield client
+
+
+@pytest.fixture
+def held(model):
+    """A server with room for two waiting pairs, whose model is busy with a request until it is released."""
+    entered, release = threading.Event(), threading.Event()
+
+    def predict(columns):
+        entered.set()
+        release.wait(60)
+        return model.predict(columns)
+
+    with serving(SimpleNamespace(predict=predict), max_queue=2) as client, ThreadPoolExecutor(4) as pool:
+        pool.submit(client.post, PREDICT, json=GOOD)
+        assert entered.wait(60)
+        yield client, pool, release
+        release.set()
+
+
+def test_both_forms_give_the_runs_answers(client, run):
+    labels, probabilities = cases.expected(run, cases.ALL)
+    outputs = client.post(PREDICT, json={"inputs": cases.columns(cases.ALL)}).json()["outputs"]
+    assert outputs["label"] == labels
+    np.testing.assert_allclose(outputs["probabilities"], probabilities, atol=1e-5)
+    body = {"signature_name": "serving_default", "instances": cases.ALL.to_dict("records")}
+    rows = client.post("/v1/models/pct/versions/3:predict", json=body).json()["predictions"]
+    assert [row["label"] for row in rows] == labels
+    np.testing.assert_allclose([row["probabilities"] for row in rows], probabilities, atol=1e-5)
+    assert client.post(PREDICT, json={"instances": []}).json() == {"predictions": []}
+
+
+def test_concurrent_clients_get_their_own_answers(client, run):
+    def ask(row):
+        return client.post(PREDICT, json={"instances": [row]}).json()["predictions"][0]["probabilities"]
+
+    with ThreadPoolExecutor(16) as pool:
+        answers = list(pool.map(ask, cases.ALL.to_dict("records")))
+    np.testing.assert_allclose(answers, cases.expected(run, cases.ALL)[1], atol=1e-5)
+
+
+def test_status_and_metadata(client):
+    [status] = client.get("/v1/models/pct").json()["model_version_status"]
+    assert (status["version"], status["state"]) == ("3", "AVAILABLE")
+    metadata = client.get("/v1/models/pct/versions/3/metadata").json()["metadata"]
+    signature = metadata["signature_def"]["signature_def"]["serving_default"]
+    assert {name: each["dtype"] for name, each in signature["inputs"].items()} == dict.fromkeys(PAIR, "DT_STRING")
+    assert signature["outputs"]["probabilities"]["tensor_shape"]["dim"] == [{"size": "-1"}, {"size": "3"}]
+    for path, code in (("/v1/models/other", 404), ("/v1/models/pct/versions/1", 404), (PREDICT, 405)):
+        response = client.get(path)
+        assert response.status_code == code and PREDICT in response.json()["error"]
+
+
+BAD = {
+    "not valid JSON": b'{"instances": [',
+    "not valid UTF-8": b'{"instances": "\xff"}',
+    "nested too deeply": b"[" * 200_000,
+    "the body must be an object": [PAIR],
+    "needs either": {**GOOD, "inputs": {}},
+    "signature_name must be": {**GOOD, "signature_name": ["other"]},
+    "instances must be a list": {"instances": PAIR},
+    "instances[1] must be an object": {"instances": [PAIR, "text"]},
+    "lacks the field 'hypothesis'": {"instances": [{"premise": "a", "language": ""}]},
+    "unknown field '\\ud800'": {"instances": [{**PAIR, "\ud800": ""}]},
+    "instances[0].premise must be a string, and is a number": {"instances": [{**PAIR, "premise": 1}]},
+    "half of a surrogate pair": {"instances": [{**PAIR, "premise": "\ud800"}]},
+    "inputs.premise must be a list": {"inputs": PAIR},
+    "inputs.language[0] must be a string": {"inputs": {"premise": ["a"], "hypothesis": ["b"], "language": [None]}},
+    "premise has 2, hypothesis has 1": {"inputs": {"premise": ["a", "b"], "hypothesis": ["c"], "language": [""]}},
+}
+TOO_LARGE = {"limit is 100": {"instances": [PAIR] * 101}, "limit of 300,000 bytes": b" " * 300_001}
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("cause", [*BAD, *TOO_LARGE])
+def test_a_bad_request_gets_its_cause_and_the_next_is_served(client, cause, chunked):
+    body = (BAD | TOO_LARGE)[cause]
+    body = body if isinstance(body, bytes) else json.dumps(body).encode()
+    response = client.post(PREDICT, content=iter([body]) if chunked else body)
+    assert response.status_code == (400 if cause in BAD else 413)
+    assert cause in response.json()["error"]
+    assert client.post(PREDICT, json=GOOD).status_code == 200
+
+
+def test_a_body_that_never_comes_is_given_up(client, monkeypatch):
+    monkeypatch.setattr("pct_tf.serving.routes._BODY_SECONDS", 0.01)
+    with sending(client, "{", 10) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 408"
+
+
+def test_overload_is_refused_while_the_model_is_busy(held):
+    client, pool, release = held
+    responses = as_completed([pool.submit(client.post, PREDICT, json=GOOD) for _ in range(3)])
+    refusal = next(responses).result()
+    assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
+    assert client.get("/v1/models/pct").status_code == 200
+    release.set()
+    assert [response.result().status_code for response in responses] == [200, 200]
+
+
+def test_a_client_that_leaves_gives_up_its_place(held, monkeypatch):
+    answers, submit, ended = queue.Queue(), Batcher.submit, threading.Event()
+
+    def watched(batcher, columns):
+        answer = submit(batcher, columns)
+        answer.add_done_callback(lambda _: ended.set())
+        answers.put(answer)
+        return answer
+
+    monkeypatch.setattr(Batcher, "submit", watched)
+    with sending(held[0], json.dumps(GOOD), len(json.dumps(GOOD))):
+        answer = answers.get(timeout=60)
+    assert ended.wait(30) and answer.cancelled()
+
+
+def test_a_failure_of_the_model_is_a_json_error():
+    with serving(SimpleNamespace(predict=lambda columns: 1 / 0)) as client:
+        response = client.post(PREDICT, json=GOOD)
+    assert response.status_code == 500 and "the model failed" in response.json()["error"]
+
+
+def test_the_commands_mistakes(version, tmp_path, capsys):
+    (tmp_path / "foreign").mkdir()
+    (tmp_path / "foreign/saved_model.pb").touch()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for words, cause in (
+            ([tmp_path], "holds no SavedModel"),
+            ([tmp_path / "foreign", "--port", 0], "`pct export` did not write it"),
+            ([version, "--port", taken.getsockname()[1]], "cannot listen"),
+            ([version, "--port", 70000], "0 to 65535"),
+            ([version, "--max-rows", 0], "--max-rows must be 1 or more"),
+            ([version, "--name", "a/b"], "cannot name a model"),
+        ):
+            assert main(["serve", *map(str, words)]) == 2
+            assert cause in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_command_listens_on_loopback_until_it_is_interrupted(version):
+    process = processes.start("serve", version.parent, "--port", 0)
+    try:
+        url = process.stdout.readline().strip()
+        response = httpx.post(f"{url}:predict", json=GOOD, trust_env=False, timeout=60)
+        assert len(response.json()["predictions"]) == 1
+        assert {each.laddr.ip for each in psutil.Process(process.pid).net_connections()} == {"127.0.0.1"}
+    finally:
+        process.send_signal(signal.SIGINT)
+        done = processes.finish(process)
+    assert (done.returncode, done.stderr) == (130, "interrupted\n")
+
+
+@pytest.mark.slow
+def test_the_benchmarks_run_with_no_failed_request(run, tiny_data, tmp_path):
+    from experiments.benchmarks import serving as benchmarks
+
+    assert benchmarks.measure(run.path, tiny_data, tmp_path, rounds=1)["server_failed_requests"] == 0
+    figures = benchmarks.measure_tiny(run.path, tmp_path, requests=200)
+    assert figures["failed_requests"] == figures["overload_failed"] == 0
