@@ -35,8 +35,9 @@ class Classifier:
             dropout=settings.dropout,
             seed=settings.seed,
         )
-        for variable in self.model.trainable_variables if weights else ():
-            variable.assign(stored.weight(weights, variable.name, tuple(variable.shape)))
+        if weights is not None:
+            for variable in self.model.trainable_variables:
+                variable.assign(stored.weight(weights, variable.name, tuple(variable.shape)))
         self._cut = 0
         self._seen: Counter[str] = Counter()
         self._unknown: Counter[str] = Counter()
@@ -77,7 +78,8 @@ class Classifier:
                 check_spaced_language(missing[0])
             raise InputError(
                 f"this run has word vectors for {','.join(self._words)}, and none for {', '.join(missing)}. "
-                "Leave those pairs out (with --data-dir, by --languages), or train with their vectors in --vectors."
+                "Leave those pairs out (with --data-dir, by --languages), or train with "
+                "--vectors naming another folder, which has theirs too."
             )
         return {
             "premise": self._sentences(pairs["premise"], pairs["premise_language"]),

@@ -24,7 +24,7 @@ class BidirectionalLSTM(keras.layers.Layer):
             self.bias = tf.Variable(np.stack([forget_bias] * 2), name="bias")
 
     @tf.autograph.experimental.do_not_convert
-    def call(self, inputs: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    def states(self, inputs: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """[words, pairs, inputs], padded at the end -> [words, pairs, 2 * units]
 
         Both directions meet the padding last, so it reaches no real word and needs no mask.

@@ -65,7 +65,7 @@ class BiLSTM(WordVectorModel):
         real = ids != PADDING
         states = self._project(ids)  # [words, pairs, hidden]
         for lstm in self.lstms:
-            states = lstm(dropout(states), tf.reduce_sum(tf.cast(real, tf.int32), axis=0))
+            states = lstm.states(dropout(states), tf.reduce_sum(tf.cast(real, tf.int32), axis=0))
         return tf.reduce_max(tf.where(real[..., None], states, -1.0), axis=0)  # no LSTM state is below -1
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:

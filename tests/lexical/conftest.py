@@ -3,6 +3,7 @@ import pytest
 
 from pct_tf.lexical.dictionary import Dictionary
 from pct_tf.lexical.vectors import WordVectors, unit_length
+from tests.lexical import made_up
 
 
 @pytest.fixture
@@ -17,3 +18,13 @@ def planted():
     target = WordVectors([f"t{row}" for row in order], images[order])
     train, test = (Dictionary(tuple((f"s{row}", f"t{row}") for row in rows)) for rows in (range(200), range(200, 600)))
     return source, target, train, test, rotation
+
+
+@pytest.fixture(scope="session")
+def aligned_vectors(tmp_path_factory):
+    return made_up.write_aligned(tmp_path_factory.mktemp("aligned"))
+
+
+@pytest.fixture(scope="session")
+def made_up_data(tmp_path_factory):
+    return made_up.write_data(tmp_path_factory.mktemp("made-up"))
