@@ -4,7 +4,7 @@ import os
 import random
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from itertools import chain, islice
@@ -38,23 +38,35 @@ class SkipGramSettings:
                 raise InputError(f"--{field.name.replace('_', '-')} must be {least} or more, not {value}.")
 
 
+def _words(line: str) -> list[str]:
+    return split_words(unicodedata.normalize("NFC", line))
+
+
+def _wording(words: list[str]) -> str:
+    """What two copies of a sentence share, however they are punctuated."""
+    return " ".join(filter(str.isalnum, words))
+
+
 def _sentences(path: Path) -> Iterator[list[str]]:
     lines = (line for _, line in text_lines(path))
     opening = list(islice(lines, 1000))
     check_spaced_text("".join(line[:1000] for line in opening), f"the text of {path}")
-    return filter(None, (split_words(unicodedata.normalize("NFC", line)) for line in chain(opening, lines)))
+    return filter(None, map(_words, chain(opening, lines)))
 
 
-def _write_corpus(paths: Sequence[Path], corpus: Path, seed: int) -> int:
+def _write_corpus(paths: Sequence[Path], corpus: Path, seed: int, left_out: Iterable[str]) -> int:
     """Write the text split into words, and return their number.
 
     Lines are shuffled, a shard in memory at a time: in file order, each epoch would end on the last file's subject.
     """
     generator = random.Random(seed)
+    unwanted = {_wording(_words(sentence)) for sentence in left_out} - {""}
     count = 0
     with ExitStack() as stack, corpus.open("wb") as out:
         shards = [stack.enter_context(tempfile.TemporaryFile(dir=corpus.parent)) for _ in range(SHARDS)]
         for words in progress_bar("splitting", chain.from_iterable(map(_sentences, paths)), unit=" lines"):
+            if unwanted and _wording(words) in unwanted:
+                continue
             generator.choice(shards).write(f"{' '.join(words)}\n".encode())
             count += len(words)
         for shard in shards:
@@ -66,14 +78,19 @@ def _write_corpus(paths: Sequence[Path], corpus: Path, seed: int) -> int:
     return count
 
 
-def train_vectors(paths: Sequence[Path], settings: SkipGramSettings, threads: int | None = None) -> WordVectors:
-    """Train on text files of a sentence or a paragraph a line. Only with one thread does a seed fix the result."""
+def train_vectors(
+    paths: Sequence[Path], settings: SkipGramSettings, threads: int | None = None, left_out: Iterable[str] = ()
+) -> WordVectors:
+    """Train on text files of a sentence or a paragraph a line, less the lines that are sentences of `left_out`.
+
+    Only with one thread does a seed fix the result.
+    """
     if threads is not None and threads < 1:
         raise InputError(f"--threads must be 1 or more, not {threads}.")
     models = import_extra("gensim.models", "lexical")
     with tempfile.TemporaryDirectory(prefix="pct-vectors-") as folder:
         corpus = Path(folder) / "corpus.txt"
-        count = _write_corpus(paths, corpus, settings.seed)
+        count = _write_corpus(paths, corpus, settings.seed, left_out)
         model = models.FastText(
             sg=1,
             vector_size=settings.dimension,
