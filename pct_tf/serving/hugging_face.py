@@ -1,6 +1,8 @@
 """Writing a run as a model that PyTorch's transformers loads with no code of ours."""
 
+import importlib
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +88,17 @@ def _write_tokenizer(recipe: Recipe, soft_tokens: list[str], folder: Path) -> No
     start_tensorflow()
     from transformers import AddedToken, XLMRobertaTokenizerFast
 
+    _provide_sentencepiece_messages()
     (folder / TOKENIZER).write_bytes(recipe.tokenizer.model)
     tokenizer = XLMRobertaTokenizerFast(str(folder / TOKENIZER), model_max_length=recipe.settings.max_length)
     tokenizer.add_tokens([AddedToken(token, lstrip=True, special=True) for token in soft_tokens], special_tokens=True)
     tokenizer.save_pretrained(folder)
+
+
+def _provide_sentencepiece_messages() -> None:
+    """The conversion imports these, and sentencepiece's own need a newer protobuf than TensorFlow 2.19 allows."""
+    name = "sentencepiece.sentencepiece_model_pb2"
+    try:
+        importlib.import_module(name)
+    except Exception:  # which kind depends on protobuf's release
+        sys.modules[name] = importlib.import_module("transformers.utils.sentencepiece_model_pb2_new")
