@@ -29,6 +29,15 @@ class Chunk:
     pairs: pd.DataFrame
     problems: list[str | None]
 
+    def split(self, rows: int) -> list["Chunk"]:
+        """The first so many rows, and the rest."""
+        return [
+            Chunk(
+                self.original[part].reset_index(drop=True), self.pairs[part].reset_index(drop=True), self.problems[part]
+            )
+            for part in (slice(rows), slice(rows, None))
+        ]
+
 
 @dataclass(frozen=True)
 class Reading:

@@ -21,6 +21,9 @@ from pct_tf.training.system import System, prepare_system
 if TYPE_CHECKING:
     from pct_tf.training.predictor import Predictor
 
+# Rows predicted at a time. The first are few, so that the first answers come soon.
+_FIRST_CHUNK, _TRANSFORMER_CHUNK, _LEXICAL_CHUNK = 8, 256, 4096
+
 
 def load(path: str | Path, *, strategy: str = "auto") -> "Run":
     """Open a run folder. It needs no network and no model cache."""
@@ -142,8 +145,9 @@ class Run:
         """The input's own columns and our results, a chunk at a time."""
         self._folder.trained_model()
         calibration, unanswered = Calibration.read(self._folder.calibration), 0
+        rows = _LEXICAL_CHUNK if self._settings.is_lexical else _TRANSFORMER_CHUNK
         with progress_bar("predicting", unit="pair") as bar:
-            for chunk in corpus.stream_pairs(source, self._task, options, chunk_rows=self._chunk_rows()):
+            for chunk in _short_first(corpus.stream_pairs(source, self._task, options, chunk_rows=rows)):
                 usable = np.array([problem is None for problem in chunk.problems], bool)
                 probabilities = np.full((len(usable), len(self.labels)), np.nan)
                 if usable.any():
@@ -156,10 +160,6 @@ class Run:
             self._loaded.system.announce()
         if unanswered:
             notice(f"{unanswered:,} rows have no label; each one's `problem` says why.")
-
-    def _chunk_rows(self) -> int:
-        """Small enough for the first answers to come soon from a transformer."""
-        return 4096 if self._settings.is_lexical else 256
 
     def _results(self, probabilities: np.ndarray, problems: list[str | None]) -> pd.DataFrame:
         best = zip(np.nan_to_num(probabilities).argmax(1), problems, strict=True)
@@ -197,3 +197,8 @@ class Run:
 
     def _is_chief(self) -> bool:
         return self._strategy != "multi-worker" or start_devices(self._strategy).is_chief
+
+
+def _short_first(chunks: Iterator[corpus.Chunk]) -> Iterator[corpus.Chunk]:
+    for number, chunk in enumerate(chunks):
+        yield from chunk.split(_FIRST_CHUNK) if number == 0 and len(chunk.problems) > _FIRST_CHUNK else [chunk]

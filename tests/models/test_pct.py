@@ -117,15 +117,14 @@ def test_train_and_predict_steps_compile_once_under_xla_for_an_epoch_with_a_part
     model.fuse = model.short_draws = False
     model.compile(keras.optimizers.legacy.Adam(0.01))
     model.optimizer._create_all_weights(model.trainable_variables)
-    train, predict = tf.function(model.train_step, jit_compile=True), tf.function(model.call, jit_compile=True)
-    programs = set()
+    train = tf.function(model.train_step, jit_compile=True)
+    predict = tf.function(lambda batch: model(batch), jit_compile=True)
     for batch in dataset:
         assert np.isfinite(train(batch)["loss"])
         np.testing.assert_allclose(predict(batch), model(batch), atol=1e-4)
-        programs.add(
-            tuple(step.experimental_get_compiler_ir(batch)(stage="hlo").count("<=") for step in (train, predict))
-        )
-    assert programs == {(0, 0)}, "no dimension is dynamic, which XLA writes as <=N"
+    for step in (train, predict):
+        program = step.experimental_get_compiler_ir(batch)(stage="hlo")
+        assert "<=" not in program, "XLA writes a dynamic dimension as <=N"
     assert [step.experimental_get_tracing_count() for step in (train, predict)] == [1, 1]
     assert int(model.optimizer.iterations) == 3
 

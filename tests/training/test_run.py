@@ -34,16 +34,16 @@ def test_the_same_seed_gives_the_same_model_and_another_seed_another(tiny_model,
     assert tiny.largest_difference(tmp_path / "a", tmp_path / "c") > 1e-3
 
 
-def test_the_best_epoch_on_dev_is_kept(tiny_model, tmp_path, caplog):
-    # Dev labels are shifted, so the better the model learns, the worse it does there.
-    dev = tiny.labelled(tiny.make_pairs(12, start=50).assign(label=lambda pairs: (pairs["label"] + 1) % 3))
-    options = {"preset": "paper-fewshot", "epochs": 25, "learning_rate": 0.02, "batch_size": 8, "tensorboard": True}
-    run = pct_tf.train("xnli", train=ROWS, dev=dev, model=tiny_model, out=tmp_path, **options)
+def test_the_best_epoch_on_dev_is_kept(trained_run, tmp_path):
+    # A model that knows the dev pairs is taught other labels for them, so it gets worse there.
+    dev, shifted = ROWS[:12], tiny.labelled(tiny.make_pairs(24).assign(label=lambda pairs: (pairs["label"] + 1) % 3))
+    options = {"keep": "best", "epochs": 25, "tensorboard": True}
+    run = pct_tf.train("xnli", train=shifted, dev=dev, continue_from=trained_run.path, out=tmp_path, **options)
     history = pd.read_csv(tmp_path / "history.csv").dropna(subset="dev_accuracy")
     best = history.sort_values(["dev_accuracy", "dev_loss"], ascending=[False, True]).iloc[0]
     assert RunFolder(tmp_path).record()["kept_epoch"] == best["epoch"] < 25
     kept = probabilities(pct_tf.load(run.path).predict(dev))[np.arange(12), [run.labels.index(x) for x in dev["label"]]]
-    assert -np.log(kept).mean() == pytest.approx(best["dev_loss"], rel=1e-3)
+    assert -np.log(kept).mean() == pytest.approx(best["dev_loss"], abs=1e-4)
     assert next((tmp_path / "tensorboard").iterdir()).stat().st_size > 1000
     assert not (tmp_path / "checkpoints").exists()
 
