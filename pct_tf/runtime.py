@@ -53,7 +53,7 @@ def start_tensorflow() -> None:
             importlib.import_module(module)
     if quiet:
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
-        logging.getLogger("absl").setLevel(logging.ERROR)
+        importlib.import_module("absl.logging").set_verbosity("error")
 
 
 def check_versions(versions: dict[str, str]) -> None:

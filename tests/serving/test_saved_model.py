@@ -108,7 +108,7 @@ def test_a_run_on_several_devices_is_exported(run, tmp_path):
         "tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)"
     )
     done = pct("export", run.path, "--out", tmp_path, before=split)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "WARNING:absl:" not in done.stderr, done.stderr
     check_answers(LoadedModel(tmp_path / "1").predict(cases.columns(cases.ALL)), run, cases.ALL)
 
 
