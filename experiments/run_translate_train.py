@@ -15,8 +15,12 @@ from pct_tf.training.settings import TRANSFORMER_METHODS
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    recipe = {"preset": "paper-large", "train_languages": arguments.train_languages or "all"}
-    return [job for method in arguments.method for job in seeded_jobs(arguments, method, method=method, **recipe)]
+    languages = arguments.train_languages or "all"
+    return [
+        job
+        for method in arguments.method
+        for job in seeded_jobs(arguments, method, method=method, preset="paper-large", train_languages=languages)
+    ]
 
 
 def main(argv: list[str] | None = None) -> int:

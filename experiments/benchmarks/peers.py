@@ -77,7 +77,7 @@ def evaluation(model_name: str, engine: str) -> Actions:
         compute = onnx_session(module)
 
     def evaluate(questions: list[list[int]], label_ids: list[int]) -> dict[str, Any]:
-        logits = {}
+        logits: dict[int, list[float]] = {}
         for members, ids in by_length(questions, MICRO_BATCH):
             logits.update(zip(members, compute(ids, torch.tensor(label_ids)).tolist(), strict=True))
         return {"pairs": len(questions), "logits": [logits[index] for index in range(len(questions))]}

@@ -29,7 +29,7 @@ def step_flops(step: dict[str, Any], whole_last_layer: bool) -> float:
 
 def training(model: str, data_dir: Path, peer_python: Path, rounds: int) -> Figures:
     # A peer shares the machine's memory with us, so two take a part of each batch: (python, arguments, pairs).
-    peers = {
+    peers: dict[str, tuple[str | Path, tuple[Any, ...], int]] = {
         "pytorch_sorted": (peer_python, ("peers", "training", model, 16), 32),
         "pytorch_padded": (peer_python, ("peers", "training", model, 64), 16),
         "papers_way": (sys.executable, ("ours", "papers_way", model), 4),

@@ -71,7 +71,7 @@ def _in_new_process(job: Job, out: Path) -> list[dict[str, Any]]:
     child.start()
     sender.close()
     # A terminal sends Ctrl-C to the child as well; a SIGTERM is passed on. Either way the child checkpoints first.
-    handlers = {signal.SIGINT: signal.SIG_IGN, signal.SIGTERM: lambda *_: child.terminate()}
+    handlers: dict[int, Any] = {signal.SIGINT: signal.SIG_IGN, signal.SIGTERM: lambda *_: child.terminate()}
     previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
         outcome = receiver.recv()
