@@ -37,13 +37,17 @@ def make_optimizer(settings: Settings, steps: int, variables: list[tf.Variable])
         final = settings.final_rate if settings.schedule == "linear" else 1.0
         rate = WarmUpAndDecay(rate, steps, round(settings.warmup * steps), final)
 
-    def add_l2(pairs: list[tuple[tf.Tensor, tf.Variable]]) -> list[tuple[tf.Tensor, tf.Variable]]:
-        return [(gradient + settings.l2 * variable, variable) for gradient, variable in pairs]
+    def clip_and_add_l2(pairs: list[tuple[tf.Tensor, tf.Variable]]) -> list[tuple[tf.Tensor, tf.Variable]]:
+        """Of the gradient summed over replicas. Keras refuses its own clipping beside a transformer."""
+        gradients, weights = zip(*pairs, strict=True)
+        if settings.clip_norm:
+            gradients = tf.clip_by_global_norm(gradients, settings.clip_norm)[0]
+        return [
+            (gradient + settings.l2 * weight if settings.l2 else gradient, weight)
+            for gradient, weight in zip(gradients, weights, strict=True)
+        ]
 
-    # Both act on the gradient summed over replicas, the clipping first.
-    optimizer = _OPTIMIZERS[settings.optimizer](
-        rate, global_clipnorm=settings.clip_norm, gradient_transformers=[add_l2] if settings.l2 else None
-    )
+    optimizer = _OPTIMIZERS[settings.optimizer](rate, gradient_transformers=[clip_and_add_l2])
     optimizer._create_all_weights(variables)
     state = list(optimizer.variables())
     if settings.schedule == "plateau":

@@ -5,13 +5,15 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from safetensors.numpy import load_file
 
 import pct_tf
 from pct_tf.tasks import Slot, load_task
 from pct_tf.training import presets
 from pct_tf.training.cloze_recipe import make_recipe, method_prompt
-from pct_tf.training.optimizers import WarmUpAndDecay
+from pct_tf.training.optimizers import WarmUpAndDecay, make_optimizer
+from pct_tf.training.settings import Settings
 from tests import tiny
 from tests.contract import check_contract
 
@@ -133,3 +135,12 @@ def test_wrong_settings_are_refused(overrides, message):
 def test_the_rate_warms_up_and_decays():
     rates = [float(WarmUpAndDecay(1.0, 100, 10, 0.1)(step)) for step in (0, 9, 10, 55, 100)]
     assert rates == pytest.approx([0.1, 1, 1, 0.55, 0.1])
+
+
+def test_the_gradient_is_clipped_and_then_gets_its_l2_term():
+    weights = [tf.Variable([10.0]), tf.Variable([-20.0])]
+    optimizer, _ = make_optimizer(Settings(clip_norm=1.0, l2=0.01), 1, weights)
+    optimizer.apply_gradients(zip([tf.constant([3.0]), tf.constant([4.0])], weights, strict=True))
+    # Adam's first moment starts as a tenth of the gradient.
+    seen = [10 * float(optimizer.get_slot(weight, "m")[0]) for weight in weights]
+    assert seen == pytest.approx([3 / 5 + 0.1, 4 / 5 - 0.2])
