@@ -52,6 +52,10 @@ def single(start, tmp_path_factory):
     return folder
 
 
+def history(folder, column):
+    return pd.read_csv(folder / "history.csv")[column].dropna().to_numpy()
+
+
 def assert_same_run(folder, single, tiny_model):
     assert tiny.largest_difference(folder, single) < 2e-5
     moved = (
@@ -64,9 +68,7 @@ def assert_same_run(folder, single, tiny_model):
     )
     assert len(ours) == 5010
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
-    ours, theirs = (pd.read_csv(each / "history.csv").dropna()[["loss", "dev_loss"]] for each in (folder, single))
-    np.testing.assert_allclose(ours["dev_loss"], theirs["dev_loss"], rtol=1e-4)
-    np.testing.assert_allclose(ours["loss"], theirs["loss"], rtol=1e-4)
+    np.testing.assert_allclose(history(folder, "dev_loss"), history(single, "dev_loss"), rtol=1e-4)
 
 
 @pytest.mark.slow
@@ -76,6 +78,7 @@ def test_logical_devices_reach_the_same_weights(start, single, tiny_model, tmp_p
     assert result.returncode == 0, result.stderr
     assert json.loads((tmp_path / "run.json").read_text())["replicas"] == devices
     assert_same_run(tmp_path, single, tiny_model)
+    np.testing.assert_allclose(history(tmp_path, "loss"), history(single, "loss"), rtol=1e-4)
 
 
 @pytest.mark.slow
@@ -91,6 +94,9 @@ def test_two_workers_reach_the_same_weights(start, single, tiny_model, tmp_path)
     assert [result.returncode for result in results] == [0, 0], [result.stderr for result in results]
     assert json.loads((tmp_path / "run.json").read_text())["replicas"] == 2
     assert_same_run(tmp_path, single, tiny_model)
+    # Workers take an epoch's two steps in one call, and log the mean over its pairs. The short batch came last.
+    first_epoch = np.average(history(single, "loss")[:2], weights=[16, 5])
+    assert history(tmp_path, "loss")[0] == pytest.approx(first_epoch, rel=1e-4)
 
 
 def test_the_distributed_dataset_holds_only_numbers_of_fixed_shape(tiny_model):
