@@ -5,7 +5,8 @@
 
 The dissertation's BiLSTM, over fr, es, de, el, bg and ru: 57.1 by transfer, 61.9 by translate-test and 52.6 across
 languages. Its attention model: 51.0, 49.2 and 48.5.
-Cost: see docs/word-vectors.md.
+Cost on one CPU core, scaled up from the small run in docs/word-vectors.md: a minute for each million words of text,
+then about 15 hours for the classifiers. Each run holds all seven tables, 1.7 GB, so add --drop-weights.
 """
 
 import argparse

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pct_tf.analysis.counterparts import partly_trained
 from pct_tf.analysis.published import PublishedRow, published_rows
 from pct_tf.analysis.results import Result
 from pct_tf.analysis.scoring import mean_of_known
@@ -22,7 +23,15 @@ def format_dissertation(alignments: Mapping[str, Mapping[str, Any]], results: Se
     for number in ("4.5", "4.6", "4.7", "4.8"):
         rows = [line for row in published_rows("dalli", number) for line in _inference(row, results, languages)]
         tables.append(_table(number, languages, rows))
+    if any(map(_on_less_data, results)):
+        tables.append("Ours were trained or scored on part of the data, so Dalli's figures are for reference only.")
     return "\n\n".join(filter(None, tables))
+
+
+def _on_less_data(result: Result) -> bool:
+    """Fine-tuning always holds out some pairs, and so does not count."""
+    partial = not result["run"]["continued_from"] and partly_trained(result)
+    return bool(partial or result["test"].get("sample") or result["test"].get("complete") is False)
 
 
 def _table(number: str, header: Sequence[str], rows: Rows) -> str:

@@ -9,6 +9,8 @@ import pytest
 
 import pct_tf
 from pct_tf.cli.main import main
+from pct_tf.tasks import load_task
+from pct_tf.training import presets
 from tests import tiny
 from tests.contract import check_contract
 from tests.lexical import made_up
@@ -139,6 +141,16 @@ class TestEitherClassifier:
             (model / "words.json").write_text(json.dumps(record))
         with pytest.raises(pct_tf.InputError, match="Copy the run folder again"):
             pct_tf.load(model.parent).predict(ENGLISH)
+
+
+@pytest.mark.parametrize(
+    ("preset", "expected"),
+    [("dalli-bilstm", ("bilstm", "adam", 0.01, 0.5)), ("dalli-attention", ("attention", "adagrad", 0.1, 0.3))],
+)
+def test_the_named_presets_are_the_dissertations(preset, expected):
+    settings = presets.resolve(load_task("xnli"), preset, {})
+    assert (settings.method, settings.optimizer, settings.learning_rate, settings.dropout) == expected
+    assert (settings.hidden_size, settings.batch_size, settings.schedule) == (200, 128, "plateau")
 
 
 @pytest.mark.parametrize(

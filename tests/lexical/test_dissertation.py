@@ -33,3 +33,10 @@ def test_each_cell_is_the_mean_of_its_own_runs_and_stands_over_the_published_one
         assert lines in text
     assert "attention" not in text
     assert "Table 4.4" not in text
+    assert "for reference only" not in text
+
+
+def test_partial_english_training_is_noted():
+    partial = result("transfer", en=0.5)
+    partial["run"]["data"] = {"train_rows": 100, "official_train_rows": 1000}
+    assert "for reference only" in format_dissertation(ALIGNMENTS, [partial])
