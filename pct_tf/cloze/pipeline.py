@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from pct_tf.batch_dataset import batch_dataset
 from pct_tf.batching import FILLER, Batch, BatchPlan, Layout, deal, targets
 from pct_tf.cloze.packing import lay_out, pack, row_width
 from pct_tf.cloze.questions import QuestionBuilder, Questions
@@ -64,10 +65,7 @@ class PairedQuestions:
         return self._dataset(next_epoch, self._plan.steps_per_epoch)
 
     def _dataset(self, steps: Callable[[], Iterator[tuple[int, np.ndarray]]], count: int) -> tf.data.Dataset:
-        batches = tf.data.Dataset.from_generator(
-            lambda: itertools.starmap(self.batch, steps()), output_signature=self.spec
-        )
-        return batches.apply(tf.data.experimental.assert_cardinality(count))
+        return batch_dataset(lambda: itertools.starmap(self.batch, steps()), self.spec, count)
 
     @property
     def spec(self) -> dict[str, tf.TensorSpec]:

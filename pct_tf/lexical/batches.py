@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import tensorflow as tf
 
+from pct_tf.batch_dataset import batch_dataset
 from pct_tf.batching import FILLER, Batch, BatchPlan, Layout, deal, targets
 from pct_tf.lexical.table import PADDING
 
@@ -79,8 +80,7 @@ def training_dataset(
     shape = [layout.parts, places]
     spec = {side: tf.TensorSpec([*shape, widths.get(side)], tf.int32) for side in SIDES}
     spec |= {"labels": tf.TensorSpec(shape, tf.int32), "weights": tf.TensorSpec(shape, tf.float32)}
-    dataset = tf.data.Dataset.from_generator(batches, output_signature=spec)
-    return dataset.apply(tf.data.experimental.assert_cardinality(plan.steps - first_step))
+    return batch_dataset(batches, spec, plan.steps - first_step)
 
 
 def prediction_batches(pairs: Pairs, layout: Layout, max_length: int) -> Iterator[tuple[np.ndarray, Batch]]:
