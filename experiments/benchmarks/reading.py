@@ -21,12 +21,13 @@ FORMATS = ("csv", "tsv", "jsonl", "parquet")
 BLOCK_ROWS = 20_000
 WORDS = ["the", "station", "closed,", "early", "because", "it", "rained", "café", "дождь", "今天", "we", "stayed"]
 
-# The command in a process of its own, which then reports its peak. Linux counts that in kB, and macOS in bytes.
+# The command in a process of its own, which then reports its peak.
 COMMAND = """
-import resource, sys
+import sys
 from pct_tf.cli.main import main
+from pct_tf.runtime import peak_memory_gb
 status = main(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+print(peak_memory_gb())
 sys.exit(status)
 """
 
@@ -70,7 +71,7 @@ def measure(rows: int = 1_000_000) -> dict[str, float]:
             figures[f"{form}_seconds"] = round(time.perf_counter() - start, 1)
         if f"{rows:,} usable" not in report:
             raise RuntimeError(f"not every row was read:\n{report}")
-        figures[f"{form}_peak_megabytes"] = round(int(report.split()[-1]) / 1e6, 0)
+        figures[f"{form}_peak_gb"] = float(report.split()[-1])
     return figures
 
 

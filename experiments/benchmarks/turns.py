@@ -1,9 +1,7 @@
-"""Contestants that stay loaded in processes of their own, and work when it is their turn. Standard library only."""
+"""Contestants that stay loaded in processes of their own, and work when it is their turn. Peers import this too."""
 
 import json
 import os
-import re
-import resource
 import statistics
 import subprocess
 import sys
@@ -13,16 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pct_tf.runtime import peak_memory_gb
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 Ask = Callable[..., dict[str, Any]]
 # The allocator setting that pct_tf gives itself. It speeds up every contestant, so every one gets it.
 _ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40), "MALLOC_ARENA_MAX": "1"}
-
-
-def peak_gb() -> float:
-    if (status := Path("/proc/self/status")).exists() and (found := re.search(r"VmHWM:\s*(\d+)", status.read_text())):
-        return int(found[1]) * 1024 / 1e9
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9  # macOS counts bytes
 
 
 def serve(actions: dict[str, Callable[..., dict[str, Any]]]) -> None:
@@ -32,7 +26,9 @@ def serve(actions: dict[str, Callable[..., dict[str, Any]]]) -> None:
         start = time.perf_counter()
         answer = actions[name](**arguments)
         print(
-            "answer", json.dumps({"seconds": time.perf_counter() - start, "peak_gb": peak_gb(), **answer}), flush=True
+            "answer",
+            json.dumps({"seconds": time.perf_counter() - start, "peak_gb": peak_memory_gb(), **answer}),
+            flush=True,
         )
 
 

@@ -7,8 +7,6 @@ own. The CSLS evaluation is most of the time: 24 TFLOP, or about three minutes o
 """
 
 import json
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -26,6 +24,7 @@ from pct_tf.lexical.dictionary import Dictionary
 from pct_tf.lexical.retrieval import evaluate_retrieval
 from pct_tf.lexical.vector_files import read_vectors, write_vectors
 from pct_tf.lexical.vectors import WordVectors, unit_length
+from pct_tf.runtime import peak_memory_gb
 
 Figures = dict[str, float]
 DIMENSION = 300
@@ -104,18 +103,10 @@ def _load(path: Path) -> Figures:
     return {"seconds": time.perf_counter() - start}
 
 
-def _peak_gigabytes() -> float:
-    # Linux carries ru_maxrss over from the parent, which may be large.
-    status = Path("/proc/self/status")
-    if status.exists():
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-
-
 def _in_child(name: str, piece: Callable[..., Figures], *arguments: object) -> Figures:
     with ProcessPoolExecutor(1, get_context("spawn")) as child:
         figures = child.submit(piece, *arguments).result()
-        figures["peak_gb"] = child.submit(_peak_gigabytes).result()
+        figures["peak_gb"] = child.submit(peak_memory_gb).result()
     return {f"{name}_{key}": value for key, value in figures.items()}
 
 
