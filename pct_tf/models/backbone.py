@@ -41,7 +41,10 @@ def load_if_stored(variables: Iterable[tf.Variable], pretrained: Pretrained) -> 
 
 
 def torch_weights(variables: Iterable[tf.Variable]) -> dict[str, np.ndarray]:
-    return {torch_name(v.name): np.ascontiguousarray(_transposed(v.name, v.numpy())) for v in variables}
+    """On a CPU, all but the transposed kernels are views of the variables."""
+    return {
+        torch_name(v.name): np.ascontiguousarray(_transposed(v.name, np.asarray(v.read_value()))) for v in variables
+    }
 
 
 def torch_name(variable_name: str) -> str:

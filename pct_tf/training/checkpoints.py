@@ -90,7 +90,8 @@ class Checkpoints:
         try:
             with replacing_folder(path) as partial:
                 for number, shard in enumerate(shards):
-                    arrays = {str(index): np.asarray(variables[index].numpy()) for index in shard}
+                    # On a CPU these are views, where `numpy()` would copy.
+                    arrays = {str(index): np.asarray(variables[index].read_value()) for index in shard}
                     if not all(np.isfinite(array.sum(dtype=np.float64)) for array in arrays.values()):
                         raise NotFiniteError
                     save_file(arrays, partial / f"{number:04d}.safetensors")
