@@ -16,6 +16,7 @@ from pct_tf.models.pretrained import Pretrained
 
 _ROOT = re.compile(r"(?:^|/)((?:roberta|lm_head|classifier|soft_prompt)/.*?)(?::0)?$")
 _LEAVES = {"kernel": "weight", "gamma": "weight", "embeddings": "weight", "beta": "bias"}
+_BLOCK_ROWS = 4096
 
 
 def load_backbone(pretrained: Pretrained) -> TFXLMRobertaForMaskedLM:
@@ -53,8 +54,22 @@ def torch_name(variable_name: str) -> str:
     return ".".join([*path, _LEAVES.get(leaf, leaf)])
 
 
-def _read(pretrained: Pretrained, variable_name: str) -> np.ndarray:
-    return _transposed(variable_name, pretrained.read(torch_name(variable_name)))
+def _read(pretrained: Pretrained, variable_name: str) -> np.ndarray | tf.Tensor:
+    key = torch_name(variable_name)
+    if key.endswith("word_embeddings.weight"):
+        return _read_in_blocks(pretrained, key)
+    return _transposed(variable_name, pretrained.read(key))
+
+
+def _read_in_blocks(pretrained: Pretrained, key: str) -> tf.Tensor:
+    """TensorFlow holds an array three times over while it converts it, and this one is most of the model."""
+    shape = pretrained.shape(key)
+    with tf.device("CPU:0"):
+        table = tf.raw_ops.Empty(shape=shape, dtype=tf.float32)
+        for start in range(0, shape[0], _BLOCK_ROWS):
+            end = min(start + _BLOCK_ROWS, shape[0])
+            table = tf.raw_ops.InplaceUpdate(x=table, i=tf.range(start, end), v=pretrained.read(key, slice(start, end)))
+    return table
 
 
 def _transposed(variable_name: str, value: np.ndarray) -> np.ndarray:

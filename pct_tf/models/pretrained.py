@@ -47,13 +47,16 @@ class Pretrained:
         pretrained._check_tensors()
         return pretrained
 
-    def read(self, key: str) -> np.ndarray:
+    def shape(self, key: str) -> tuple[int, ...]:
+        return self.tensors[self._stored_name(key)][1]
+
+    def read(self, key: str, rows: slice = slice(None)) -> np.ndarray:
         import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
 
         key = self._stored_name(key)
         # Opened for each tensor, since pages of an open file count as this process's memory.
         with safe_open(self.tensors[key][0], "numpy") as file:
-            return file.get_tensor(key).astype(np.float32, copy=False)
+            return file.get_slice(key)[rows].astype(np.float32, copy=False)
 
     def _stored_name(self, key: str) -> str:
         return key if key in self.tensors else _OTHER_NAMES.get(key, key)
@@ -68,7 +71,7 @@ class Pretrained:
                 f"Use a whole XLMRobertaForMaskedLM checkpoint, such as {DEFAULT_MODEL}."
             )
         for key, shape in expected.items():
-            if (found := self.tensors[self._stored_name(key)][1]) != shape:
+            if (found := self.shape(key)) != shape:
                 raise InputError(f"{self.name}: {key} has shape {found}, but {CONFIG} calls for {shape}.")
 
 
