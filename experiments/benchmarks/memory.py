@@ -51,14 +51,15 @@ def xla(data_dir: Path, scratch: Path) -> Figures:
     for preset, accumulation in ACCUMULATION.items():
         dump = scratch / f"xla-{preset}"
         command = [sys.executable, "-m", "experiments.benchmarks.memory", preset, str(accumulation), str(data_dir)]
-        environment = {**os.environ, "XLA_FLAGS": f"--xla_dump_to={dump} --xla_dump_hlo_as_text"}
+        # Scheduled to save memory, as for an accelerator, and not to keep many cores busy.
+        flags = f"--xla_dump_to={dump} --xla_dump_hlo_as_text --xla_cpu_enable_concurrency_optimized_scheduler=false"
+        environment = {**os.environ, "XLA_FLAGS": flags}
         shape = json.loads(
             subprocess.run(command, cwd=CHECKOUT, env=environment, check=True, stdout=subprocess.PIPE).stdout
         )
-        totals = [
-            re.findall(r"Total bytes used: (\d+)", file.read_text()) for file in dump.glob("*buffer-assignment.txt")
-        ]
-        figures[f"{preset}_accumulation_{accumulation}_gb"] = max(int(total[0]) for total in totals if total) / 1e9
+        programs = [file.read_text() for file in dump.glob("*buffer-assignment.txt")]
+        totals = [sum(map(int, re.findall(r"^allocation \d+: size (\d+)", text, re.MULTILINE))) for text in programs]
+        figures[f"{preset}_accumulation_{accumulation}_gb"] = max(totals) / 1e9
         figures[f"{preset}_rows_a_part"] = shape[1]
     return figures
 
