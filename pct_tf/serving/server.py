@@ -1,6 +1,7 @@
 """The local server: one version of a SavedModel behind uvicorn."""
 
 import ipaddress
+import os
 import re
 import socket
 from collections.abc import Callable
@@ -27,6 +28,8 @@ def serve(folder: str | Path, host: str, port: int, name: str, limits: Limits, r
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             notice(f"other machines can reach {address}, and this server has no authentication or encryption.")
+        # oneDNN keeps kernels for each shape that it meets, which grow to half a gigabyte under mixed requests.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         model = LoadedModel(path)
         # The first call optimises the graph.
         model.predict({"premise": ["It rains."], "hypothesis": ["It is wet."], "language": [""]})
