@@ -4,7 +4,7 @@
     python experiments/benchmark.py --run runs/fewshot/pct-k16-seed1
 
 `--run` is any trained PCT run of XLM-R base on XNLI. Run it on an idle machine with 24 GB of memory: all parts
-together take about 40 minutes on two cores, and `--only` names some.
+together take about 35 minutes on two cores, and `--only` names some.
 """
 
 import argparse

@@ -5,8 +5,8 @@
 
 The paper's PCT: 43.1, 45.4, 48.6, 51.5 and 56.0 for K = 16, 32, 64, 128 and 256. At K = 16 it gives FT 33.7,
 DP 36.4, SP 38.8 and MP 33.7.
-Cost on two CPU cores: at K = 16 about half an hour a PCT run and half that a baseline, growing in step with K; then
-a quarter of an hour to test with --sample 600, or two hours without.
+Cost on two CPU cores: at K = 16 about 20 minutes a PCT run and half that a baseline, growing in step with K; then
+10 minutes to test with --sample 600, or 80 without.
 """
 
 import argparse

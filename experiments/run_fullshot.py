@@ -6,7 +6,7 @@
     python experiments/run_fullshot.py --model microsoft/infoxlm-large --accumulation 2             82.0
     python experiments/run_fullshot.py --method pct,ft,dp,sp,mp      with the baselines: 74.2, 73.9, 73.7, 73.8
 
-Cost: an estimated hour a seed on one TPU v5e core, and about five days a seed on two CPU cores.
+Cost: an estimated 15 to 50 minutes a seed on one TPU v5e core, and about four days a seed on two CPU cores.
 A trial that two cores finish within the hour: --seeds 1 --max-train 2000 --epochs 1 --sample 200
 """
 

@@ -17,7 +17,7 @@ from pct_tf.training.settings import Settings, field_names
 _LAYER_WEIGHTS = {"base": 85e6, "large": 302e6}
 _TOKENS_A_QUESTION = {"xnli": 52, "pawsx": 80}
 # About the share of NumPy's matrix-product rate that a whole step reaches.
-_EFFICIENCY = 0.65
+_EFFICIENCY = 0.75
 
 
 def matrix_rate() -> float:
