@@ -192,7 +192,9 @@ def test_the_commands_mistakes(version, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_the_command_listens_on_loopback_until_it_is_interrupted(version):
-    process = processes.start("serve", version.parent, "--port", 0)
+    # A shell's background job ignores SIGINT, and so would this child of it.
+    as_in_a_terminal = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    process = processes.start("serve", version.parent, "--port", 0, before=as_in_a_terminal)
     try:
         url = process.stdout.readline().strip()
         response = httpx.post(f"{url}:predict", json=GOOD, trust_env=False, timeout=60)
