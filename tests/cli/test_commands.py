@@ -1,5 +1,6 @@
 import json
 import shutil
+from importlib import metadata
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,11 @@ def test_a_moved_run_predicts_the_same_with_no_network_no_cache_and_no_noise(tin
     assert [answer["label"] for answer in answers] == expected["label"].tolist()
     found = [list(answer["probabilities"].values()) for answer in answers]
     np.testing.assert_allclose(found, expected.filter(like="probability_"), atol=1e-6)
-    assert all(line.startswith("predicting") for line in result.stderr.splitlines() if line), result.stderr
+    allowed = ["predicting"]
+    if metadata.version("tensorflow").startswith("2.19."):
+        # This release announces XLA at any log level.
+        allowed += ["WARNING: All log messages before absl", "I0000"]
+    assert all(line.startswith(tuple(allowed)) for line in result.stderr.splitlines() if line), result.stderr
 
 
 def test_predict_writes_the_inputs_columns_and_overwrites_nothing_unasked(trained_run, tmp_path, capsys):
