@@ -4,7 +4,7 @@
 
 A pair's original question is in its own language's template, and its augmented one in another's.
 The paper: PCT 83.1, and plain fine-tuning 83.6.
-Cost: 5.9 million pairs, an estimated 4 to 20 hours a run on one TPU v5e core. It is out of a CPU's reach without --max-train.
+Cost: 5.9 million pairs, an estimated 4 to 20 hours a run on one TPU v5e core. A CPU needs --max-train.
 """
 
 import argparse
