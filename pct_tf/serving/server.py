@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import socket
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,7 +30,9 @@ def serve(folder: str | Path, host: str, port: int, name: str, limits: Limits, r
         if not ipaddress.ip_address(address).is_loopback:
             notice(f"other machines can reach {address}, and this server has no authentication or encryption.")
         # oneDNN keeps kernels for each shape that it meets, which grow to half a gigabyte under mixed requests.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+        # Once TensorFlow is loaded, the variable would only change how the caller's later child processes compute.
+        if "tensorflow" not in sys.modules:
+            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         model = LoadedModel(path)
         # The first call optimises the graph.
         model.predict({"premise": ["It rains."], "hypothesis": ["It is wet."], "language": [""]})

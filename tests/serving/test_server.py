@@ -1,6 +1,7 @@
 """The REST routes, over real connections on loopback."""
 
 import json
+import os
 import queue
 import signal
 import socket
@@ -174,7 +175,8 @@ def test_a_failure_of_the_model_is_a_json_error():
     assert response.status_code == 500 and "the model failed" in response.json()["error"]
 
 
-def test_the_commands_mistakes(version, tmp_path, capsys):
+def test_the_commands_mistakes(version, tmp_path, capsys, monkeypatch):
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
     (tmp_path / "foreign").mkdir()
     (tmp_path / "foreign/saved_model.pb").touch()
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -188,6 +190,7 @@ def test_the_commands_mistakes(version, tmp_path, capsys):
         ):
             assert main(["serve", *map(str, words)]) == 2
             assert cause in capsys.readouterr().err
+    assert "TF_ENABLE_ONEDNN_OPTS" not in os.environ
 
 
 @pytest.mark.slow
