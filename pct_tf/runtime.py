@@ -30,6 +30,11 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
+def usable_cores() -> int:
+    """Those that this process may run on, which a scheduler or `taskset` can make fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def peak_memory_gb() -> float:
     """This process's largest resident size so far, in 10**9 bytes."""
     # Linux carries a parent's ru_maxrss over to its child, so there the process's own figure is read.

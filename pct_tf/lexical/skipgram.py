@@ -1,6 +1,5 @@
 """Training fastText skip-gram vectors (Bojanowski et al., 2017) with gensim."""
 
-import os
 import random
 import tempfile
 import unicodedata
@@ -15,6 +14,7 @@ from pct_tf.lexical.lines import text_lines
 from pct_tf.lexical.vectors import MAX_WORDS, WordVectors, unit_length
 from pct_tf.lexical.words import check_spaced_text, split_words
 from pct_tf.progress import progress_bar
+from pct_tf.runtime import usable_cores
 
 SHARDS = 64
 MAX_BUCKETS = 2_000_000
@@ -101,7 +101,7 @@ def train_vectors(
             # fastText's two million n-gram rows take 2.4 GB, and a small text fills few of them.
             bucket=min(MAX_BUCKETS, max(1000, count // 2)),
             seed=settings.seed,
-            workers=threads or os.cpu_count() or 1,
+            workers=threads or usable_cores(),
         )
         model.build_vocab(corpus_file=str(corpus))
         if len(model.wv) < 2:

@@ -1,7 +1,6 @@
 """tf.distribute, behind one small object."""
 
 import functools
-import os
 import platform
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +31,8 @@ class Devices:
         cpuinfo = Path("/proc/cpuinfo")
         lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
         name = next((line.split(":", 1)[1].strip() for line in lines if line.startswith("model name")), None)
-        return f"{os.cpu_count()} CPU cores ({name or platform.machine()})"
+        cores = runtime.usable_cores()
+        return f"{cores} CPU core{'s' * (cores > 1)} ({name or platform.machine()})"
 
     def any_worker(self, flag: bool) -> bool:
         """Whether `flag` is set in any process. Each waits here until all have come."""
