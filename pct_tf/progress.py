@@ -35,6 +35,18 @@ def showing_notices() -> Iterator[None]:
         logger.propagate = propagate
 
 
+@contextmanager
+def muted_notices() -> Iterator[None]:
+    def refuse(record: logging.LogRecord) -> bool:
+        return False
+
+    logger.addFilter(refuse)
+    try:
+        yield
+    finally:
+        logger.removeFilter(refuse)
+
+
 def progress_bar(description: str, iterable: Iterable[Any] | None = None, **options: Any) -> tqdm:
     """A bar with the time left. Quick work shows none, and a log file gets a line every half minute."""
     interval = 0.2 if sys.stderr.isatty() else 30.0

@@ -13,6 +13,7 @@ from tests import processes
 SCRIPTS = {
     "run_fullshot": (["--task", "pawsx", "--method", "pct,ft", "--seeds", "1"], 2, 2),
     "run_fewshot": (["--shots", "16", "--method", "pct,mp", "--seeds", "1", "--drop-weights"], 2, 2),
+    "run_own_recipe": (["--seeds", "1"], 1, 2),
     "run_translate_train": (["--method", "pct", "--seeds", "1", "--batch-size", "128"], 1, 1),
     "run_ablations": (["--seeds", "1"], 4, 6),
     "run_template_sampling": (["--seeds", "1"], 3, 3),

@@ -16,7 +16,6 @@ from pct_tf.tasks import load_task
 SUBJECTS = ["man", "woman", "child", "dog", "cook", "pilot", "nurse", "judge"]
 ACTIONS = ["sings", "runs", "sleeps", "reads", "swims", "waits"]
 CUES = ["surely", "perhaps", "never"]
-_PIECES = ["yes", "may", "no"] + [f"▁{word}" for word in ("right", "maybe", "wrong", "Yes", "Maybe", "No")]
 
 
 def make_pairs(count, labels=3, language="en", start=0):
@@ -64,14 +63,15 @@ def write_checkpoint(folder, hidden=16, layers=2, seed=0):
     pairs = make_pairs(100)
     prompts = [prompt for name in ("xnli", "pawsx") for prompt in load_task(name).prompts.values()]
     words = [part for prompt in prompts for t in prompt.templates.values() for part in t.parts if isinstance(part, str)]
+    pieces = [w.text if w.exact else f"▁{w.text}" for prompt in prompts for own in prompt.words for w in own]
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter([*pairs["premise"], *pairs["hypothesis"], *words * 3, "<mask> </s> {x} qz"]),
         model_writer=model,
-        vocab_size=400,
+        vocab_size=450,
         hard_vocab_limit=False,
         character_coverage=1.0,
-        user_defined_symbols=_PIECES,
+        user_defined_symbols=list(dict.fromkeys(pieces)),
         num_threads=1,
         minloglevel=2,
     )

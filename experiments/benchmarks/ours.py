@@ -45,7 +45,7 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
             "loss": run_steps(1)["loss"],
             "pairs": len(rows),
             "questions": [[view[row].tolist() for row in rows] for view in views],
-            "answers": [system.recipe.label_ids[label] for label in labels[rows]],
+            "answers": [system.recipe.label_ids[label][0] for label in labels[rows]],
             "config": config,
         }
 
@@ -106,7 +106,8 @@ def evaluation(run_folder: str, data_dir: str) -> Actions:
         templates = own_templates(pairs["language"], builder.languages, TASK.source_language)
         questions = builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
         ids = [questions[row].tolist() for row in range(sample)]
-        return {"pairs": sample, "logits": logits.tolist(), "questions": ids, "label_ids": recipe.label_ids}
+        label_ids = [own[0] for own in recipe.label_ids]
+        return {"pairs": sample, "logits": logits.tolist(), "questions": ids, "label_ids": label_ids}
 
     all_pairs = corpus.load_split(TASK, data_dir, "dev").pairs
     return {"evaluate": evaluate}

@@ -40,18 +40,18 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(map(self.piece, ids)).replace(WORD_START, " ")
 
-    def label_ids(self, labels: Sequence[str], words: Sequence[LabelWord]) -> tuple[int, ...]:
-        """One id for each label, or an error that shows how a word is split."""
+    def label_ids(self, labels: Sequence[str], words: Sequence[Sequence[LabelWord]]) -> tuple[tuple[int, ...], ...]:
+        """Each label's ids, or an error that shows how a word is split."""
         owners: dict[int, str] = {}
-        for label, word in zip(labels, words, strict=True):
-            token = self.label_id(label, word)
-            if token in owners:
-                raise InputError(
-                    f"the labels {owners[token]!r} and {label!r} have the same piece, {self.piece(token)!r}. "
-                    "Give each its own word."
-                )
-            owners[token] = label
-        return tuple(owners)
+        for label, own in zip(labels, words, strict=True):
+            for word in own:
+                token = self.label_id(label, word)
+                if owners.setdefault(token, label) != label:
+                    raise InputError(
+                        f"the labels {owners[token]!r} and {label!r} have the same piece, {self.piece(token)!r}. "
+                        "Give each its own word."
+                    )
+        return tuple(tuple(token for token, owner in owners.items() if owner == label) for label in labels)
 
     def label_id(self, label: str, word: LabelWord) -> int:
         ids = [_shifted(self._pieces.piece_to_id(word.text))] if word.exact else self.encode(word.text)

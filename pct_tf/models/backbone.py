@@ -14,7 +14,7 @@ from transformers import TFXLMRobertaForMaskedLM, XLMRobertaConfig
 
 from pct_tf.models.pretrained import Pretrained
 
-_ROOT = re.compile(r"(?:^|/)((?:roberta|lm_head|classifier|soft_prompt)/.*?)(?::0)?$")
+_ROOT = re.compile(r"(?:^|/)((?:roberta|lm_head|classifier|soft_prompt|token_match)/.*?)(?::0)?$")
 _LEAVES = {"kernel": "weight", "gamma": "weight", "embeddings": "weight", "beta": "bias"}
 _BLOCK_ROWS = 4096
 

@@ -5,13 +5,21 @@ block-diagonal attention mask follow from the ids alone. A plain padded batch is
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from pct_tf.cloze.tokenizer import PAD, START
 from pct_tf.models.dropout import Dropout
 from pct_tf.models.kernels import add_and_norm, attend, gelu, layer_norm, take
+from pct_tf.models.pretrained import match_depth
+
+
+class Encoded(NamedTuple):
+    # The last layer's. [slots, hidden]
+    at_slots: tf.Tensor
+    # Every token's, after the layers that the token match reads. [rows, width, hidden]
+    middle: tf.Tensor
 
 
 @dataclass(frozen=True)
@@ -23,26 +31,28 @@ class Encoder:
     dtype: tf.DType
     fuse: bool
 
-    def __call__(self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
-        """input_ids [rows, width], their embeddings, and slots [n] as row * width + column -> [n, hidden]"""
+    def __call__(self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor) -> Encoded:
+        """input_ids [rows, width], their embeddings, and slots [n] as row * width + column."""
         width = tf.shape(input_ids)[1]
         question = tf.where(input_ids == PAD, 0, tf.cumsum(tf.cast(input_ids == START, tf.int32), axis=1))
         visible = question[:, :, None] == question[:, None, :]
         earlier = tf.range(width)[None, :] < tf.range(width)[:, None]
         positions = tf.where(input_ids == PAD, PAD, PAD + 1 + tf.reduce_sum(tf.cast(visible & earlier, tf.int32), -1))
 
-        states = self._embed(words, positions)
+        states = middle = self._embed(words, positions)
         *layers, last = self.roberta.encoder.layer
-        for layer in layers:
+        for depth, layer in enumerate(layers, 1):
             keys, values = self._keys_and_values(layer, states)
             states = self._layer(layer, states, keys, values, visible, self.fuse)
+            if depth == match_depth(len(layers) + 1):
+                middle = states
 
         # Of the last layer only the slots' states are read, so the other tokens give just keys and values.
         # The number of slots changes from batch to batch, and would be compiled for again and again: no fusing.
         keys, values = (take(each, slots // width) for each in self._keys_and_values(last, states))
         states = take(tf.reshape(states, [-1, 1, states.shape[-1]]), slots)
         visible = tf.gather(tf.reshape(visible, [-1, 1, width]), slots)
-        return tf.squeeze(self._layer(last, states, keys, values, visible, fuse=False), 1)
+        return Encoded(tf.squeeze(self._layer(last, states, keys, values, visible, fuse=False), 1), middle)
 
     def _embed(self, words: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
         layer = self.roberta.embeddings

@@ -34,7 +34,7 @@ class FineTuneModel(TransformerModel):
 
     def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         words = take(self.backbone.roberta.embeddings.weight, part["input_ids"])
-        return tf.cast(self._encode(part["input_ids"], words, part["slots"][:1], dropout), tf.float32)
+        return tf.cast(self._encode(part["input_ids"], words, part["slots"][:1], dropout).at_slots, tf.float32)
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         states = self.slot_states(part, dropout)

@@ -9,9 +9,14 @@ def answer_distribution(logits: tf.Tensor) -> tf.Tensor:
 
 
 def cross_entropy(log_answers: tf.Tensor, answer: tf.Tensor) -> tf.Tensor:
-    """Equations 2 and 3. [pairs, words], [pairs] -> [pairs]"""
-    is_answer = tf.range(tf.shape(log_answers)[-1]) == answer[:, None]
-    return -tf.reduce_sum(tf.where(is_answer, log_answers, 0.0), axis=-1)
+    """Equations 2 and 3. [pairs, words], [pairs] -> [pairs]
+
+    With an answer of [pairs, several], it is the mean over each pair's distinct words.
+    """
+    several = answer[:, None] if answer.shape.rank == 1 else answer
+    is_answer = tf.reduce_any(tf.range(tf.shape(log_answers)[-1]) == several[..., None], axis=1)
+    count = tf.maximum(tf.reduce_sum(tf.cast(is_answer, tf.float32), axis=-1), 1.0)
+    return -tf.reduce_sum(tf.where(is_answer, log_answers, 0.0), axis=-1) / count
 
 
 def symmetric_kl(log_p: tf.Tensor, log_q: tf.Tensor) -> tf.Tensor:

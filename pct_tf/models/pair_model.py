@@ -37,6 +37,11 @@ class PairModel(keras.Model):
         return {"loss": cross_entropy(answer_distribution(logits), part["labels"])}, logits
 
     @property
+    def fitted_variables(self) -> list[tf.Variable]:
+        """Those that are learned, but not by the optimizer."""
+        return []
+
+    @property
     def metrics(self) -> list[keras.metrics.Metric]:
         return [*self.loss_means, self.accuracy]
 

@@ -159,3 +159,8 @@ def _expected_shapes(config: dict[str, Any]) -> dict[str, tuple[int, ...]]:
         **{f"{module}.bias": shape[:1] for module, shape in modules.items()},
         "lm_head.bias": (vocabulary,),
     }
+
+
+def match_depth(layers: int) -> int:
+    """The token match reads the states after this many layers: higher ones turn to predicting a language's words."""
+    return 2 * layers // 3

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from pct_tf.models.dropout import Dropout
-from pct_tf.models.encoder import Encoder
+from pct_tf.models.encoder import Encoded, Encoder
 from pct_tf.models.kernels import cpu_only
 from pct_tf.models.pair_model import PairModel, Tensors
 
@@ -36,6 +36,6 @@ class TransformerModel(PairModel):
         finally:
             self.fuse, self.precision = saved
 
-    def _encode(self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> tf.Tensor:
+    def _encode(self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> Encoded:
         encoder = Encoder(self.backbone.roberta, dropout, self.precision, self.fuse)
         return encoder(input_ids, words, tf.reshape(slots, [-1]))

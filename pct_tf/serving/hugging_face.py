@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 
 from pct_tf.analysis import read_results
 from pct_tf.errors import InputError
-from pct_tf.models.pretrained import CONFIG, TOKENIZER, WEIGHTS
+from pct_tf.models.pretrained import CONFIG, TOKENIZER, WEIGHTS, match_depth
 from pct_tf.runtime import start_tensorflow
 from pct_tf.serving.folders import creating
 from pct_tf.serving.manifest import MANIFEST, describe
@@ -36,9 +36,10 @@ def write_hugging_face(run: Run, path: Path) -> Path:
     manifest = describe(run) | {
         "templates": _templates(recipe),
         "strip_final_punctuation": recipe.prompt.strip_final_punctuation,
-        "label_words": [recipe.tokenizer.piece(token) for token in recipe.label_ids],
-        "label_ids": list(recipe.label_ids),
+        "label_words": [list(map(recipe.tokenizer.piece, own)) for own in recipe.label_ids],
+        "label_ids": list(map(list, recipe.label_ids)),
         "soft_tokens": soft_tokens,
+        "token_match": _token_match(recipe),
     }
     results = read_results(sorted(run._folder.evaluations.glob("[!.]*.json")))
     with creating(path) as folder:
@@ -57,6 +58,16 @@ def _templates(recipe: Recipe) -> dict[str, str]:
     """Only those that the method asks in."""
     own, source = recipe.settings.templates == "own", recipe.task.source_language
     return {code: str(template) for code, template in recipe.prompt.templates.items() if own or code == source}
+
+
+def _token_match(recipe: Recipe) -> dict[str, Any] | None:
+    if not recipe.settings.match_share:
+        return None
+    return {
+        "share": recipe.settings.match_share,
+        "layer": match_depth(recipe.pretrained.config["num_hidden_layers"]),
+        **{name: recipe.pretrained.read(f"token_match.{name}").tolist() for name in ("slopes", "intercepts")},
+    }
 
 
 def _weights(run: Run, recipe: Recipe) -> dict[str, np.ndarray]:

@@ -51,12 +51,26 @@ def label_logits(premise, hypothesis, language=""):
     if ids.shape[1] > pct["max_length"]:
         raise ValueError("the pair is too long")
     with torch.no_grad():
-        logits = model(ids).logits[0]
-    return LABEL_LOGITS + torch.tensor(pct["offsets"].get(language, 0.0))
+        output = model(ids, output_hidden_states=True)
+READ_LOGITS
+    return logits + torch.tensor(pct["offsets"].get(language, 0.0))
 
 
 print(dict(zip(pct["labels"], label_logits("Il pleut.", "Il fait beau.", "fr").softmax(0).tolist())))
 """
+_READ_CLASSES = """\
+    logits = output.logits[0]"""
+_READ_WORDS = """\
+    mask = ids[0].tolist().index(tokenizer.mask_token_id)
+    logits = torch.stack([output.logits[0, mask, words].mean() for words in pct["label_ids"]])"""
+_ADD_MATCH = """
+    match, places = pct["token_match"], torch.arange(ids.shape[1])
+    is_text = (ids[0] > tokenizer.eos_token_id) & (ids[0] < tokenizer.mask_token_id)
+    states = output.hidden_states[match["layer"]][0]
+    units = torch.nn.functional.normalize(states - states[is_text].mean(0))
+    cosines = units[is_text & (places > mask)] @ units[is_text & (places < mask)].T
+    score = cosines.amax(1).mean() if cosines.numel() else 0.0
+    logits = logits.lerp(score * torch.tensor(match["slopes"]) + torch.tensor(match["intercepts"]), match["share"])"""
 
 
 def model_card(manifest: dict[str, Any], base_model: str, results: Sequence[Result]) -> str:
@@ -70,7 +84,7 @@ def model_card(manifest: dict[str, Any], base_model: str, results: Sequence[Resu
         *([f"base_model: {base_model.partition('@')[0]}"] if on_hub else []),
     ]
     model_class = "AutoModelForSequenceClassification" if is_classifier else "AutoModelForMaskedLM"
-    read = "logits" if is_classifier else 'logits[ids[0] == tokenizer.mask_token_id][0, pct["label_ids"]]'
+    read = _READ_CLASSES if is_classifier else _READ_WORDS + (_ADD_MATCH if manifest["token_match"] else "")
     words = zip(manifest["labels"], manifest["label_words"], manifest["label_ids"], strict=False)
     offsets = [(_code(code), *(f"{x:+.3f}" for x in row)) for code, row in manifest["offsets"].items()]
     sections = [
@@ -79,7 +93,7 @@ def model_card(manifest: dict[str, Any], base_model: str, results: Sequence[Resu
         f"{_code(base_model if on_hub else Path(base_model).name)}, trained by pct-tf with "
         f"{_METHODS[manifest['method']]}. The labels are {', '.join(map(_code, manifest['labels']))}.",
         "## Use",
-        f"```python\n{_EXAMPLE.replace('MODEL_CLASS', model_class).replace('LABEL_LOGITS', read)}```",
+        f"```python\n{_EXAMPLE.replace('MODEL_CLASS', model_class).replace('READ_LOGITS', read)}```",
         f"This code refuses a pair of more than {manifest['max_length']} tokens, and text that holds a special token "
         "such as `<mask>`. `pct predict` and the SavedModel cut the first, and read the second as ordinary text.",
         "## Templates",
@@ -87,8 +101,14 @@ def model_card(manifest: dict[str, Any], base_model: str, results: Sequence[Resu
         f"Any other language is asked in the template of {_code(manifest['source_language'])}.",
     ]
     if not is_classifier:
-        rows = [(_code(label), _code(word), str(token)) for label, word, token in words]
-        sections += ["## Label words", _table(["label", "piece", "id"], rows)]
+        rows = [(_code(label), ", ".join(map(_code, own)), ", ".join(map(str, ids))) for label, own, ids in words]
+        sections += ["## Label words", _table(["label", "pieces", "ids"], rows)]
+    if manifest["token_match"]:
+        sections += [
+            "## Token match",
+            "The label logits also weigh how well the tokens after the mask match those before it. The code above "
+            "does that with values from `pct.json`; the mask's logits alone give other answers.",
+        ]
     if offsets:
         sections += [
             "## Calibration",

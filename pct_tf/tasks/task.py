@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pct_tf.errors import unknown
-from pct_tf.tasks.template import Template
+from pct_tf.tasks.template import Slot, Template
 
 DEFAULT_PROMPT = "default"
 
@@ -19,11 +19,17 @@ class LabelWord:
 
 @dataclass(frozen=True)
 class Prompt:
-    """One way to ask: a template for each language, and the verbalizer, a word for each label in the task's order."""
+    """One way to ask: a template for each language, and the verbalizer, each label's words in the task's order."""
 
     templates: Mapping[str, Template]
-    words: tuple[LabelWord, ...]
+    words: tuple[tuple[LabelWord, ...], ...]
     strip_final_punctuation: bool = False
+
+    @property
+    def masks_between_sentences(self) -> bool:
+        slots = (Slot.PREMISE, Slot.MASK, Slot.HYPOTHESIS)
+        orders = [[part for part in template.parts if part in slots] for template in self.templates.values()]
+        return all(order[1] is Slot.MASK for order in orders)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,8 @@ def task_to_toml(task: Task) -> str:
     """A file that stands alone and loads as the same task."""
 
     def table(prompt: Prompt) -> dict[str, Any]:
-        words = [{"piece": word.text} if word.exact else word.text for word in prompt.words]
+        lists = [[{"piece": word.text} if word.exact else word.text for word in own] for own in prompt.words]
+        words = [own[0] if len(own) == 1 else own for own in lists]
         return {
             "strip_final_punctuation": prompt.strip_final_punctuation,
             "words": dict(zip(task.labels, words, strict=True)),
@@ -155,18 +156,22 @@ def _prompt(table: dict[str, Any], labels: tuple[str, ...], source_language: str
     return Prompt(templates, words, table.get("strip_final_punctuation", False))
 
 
-def _words(table: dict[str, Any], labels: tuple[str, ...]) -> tuple[LabelWord, ...]:
+def _words(table: dict[str, Any], labels: tuple[str, ...]) -> tuple[tuple[LabelWord, ...], ...]:
     for label in table:
         if label not in labels:
             raise unknown("label in words:", label, labels)
-    words = []
-    for label in labels:
-        match table.get(label):
-            case str(word) if word.strip():
-                words.append(LabelWord(word.strip()))
-            case {"piece": str(piece), **rest} if not rest:
-                words.append(LabelWord(piece, exact=True))
-            case other:
-                found = "none" if other is None else repr(other)
-                raise InputError(f'words needs "a word" or {{ piece = "..." }} for the label {label!r}; found {found}.')
-    return tuple(words)
+    values = [table.get(label) for label in labels]
+    lists = [value if isinstance(value, list) and value else [value] for value in values]
+    return tuple(tuple(_word(label, value) for value in own) for label, own in zip(labels, lists, strict=True))
+
+
+def _word(label: str, value: Any) -> LabelWord:
+    match value:
+        case str(word) if word.strip():
+            return LabelWord(word.strip())
+        case {"piece": str(piece), **rest} if not rest:
+            return LabelWord(piece, exact=True)
+    found = "none" if value is None else repr(value)
+    raise InputError(
+        f'words needs "a word", {{ piece = "..." }} or a list of them for the label {label!r}; found {found}.'
+    )

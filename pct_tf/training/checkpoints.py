@@ -42,7 +42,7 @@ class Progress:
 
 
 class Checkpoints:
-    """`step-N/` holds the latest state, and `best-N/` the trainable weights of the best epoch so far."""
+    """`step-N/` holds the latest state, and `best-N/` the learned weights of the best epoch so far."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

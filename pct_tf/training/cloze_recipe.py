@@ -29,7 +29,7 @@ class Recipe:
     pretrained: Pretrained
     tokenizer: Tokenizer
     prompt: Prompt
-    label_ids: tuple[int, ...]
+    label_ids: tuple[tuple[int, ...], ...]
     # By which the augmented question's template is drawn; None when each pair is asked once.
     template_weights: np.ndarray | None
 

@@ -93,7 +93,8 @@ class ClozeSystem:
         """Without the metrics' variables, which Keras counts among the weights."""
         backbone = self.model.backbone.weights
         known = {id(variable) for variable in backbone}
-        own = [variable for variable in self.model.trainable_weights if id(variable) not in known]
+        learned = self.model.trainable_weights + self.model.fitted_variables
+        own = [variable for variable in learned if id(variable) not in known]
         return own if own_only else backbone + own
 
 
@@ -109,5 +110,6 @@ def _model(recipe: Recipe) -> TransformerModel:
         consistency_weight=settings.consistency_weight,
         whole_vocabulary=settings.softmax == "vocabulary",
         soft_tokens=recipe.soft_tokens,
+        match_share=settings.match_share,
         **shared,
     )

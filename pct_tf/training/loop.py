@@ -2,16 +2,19 @@
 
 import math
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 from scipy.special import log_softmax
 
+from pct_tf import corpus
 from pct_tf.batching import BatchPlan
 from pct_tf.errors import InputError
-from pct_tf.progress import notice, progress_bar
+from pct_tf.progress import muted_notices, notice, progress_bar
 from pct_tf.runtime import peak_memory_gb
+from pct_tf.training import match_fit
 from pct_tf.training.checkpoints import Checkpoints, NotFiniteError, Progress
 from pct_tf.training.interruption import stop_requests
 from pct_tf.training.optimizers import current_rate, make_optimizer
@@ -47,9 +50,10 @@ class Trainer:
         self.checkpoints = Checkpoints(folder.checkpoints)
         self.progress = self.checkpoints.latest() or Progress()
         self.predictor = Predictor(system, devices)
-        self.weights = system.model.trainable_variables
+        trainable = system.model.trainable_variables
+        self.weights = trainable + system.model.fitted_variables
         with devices.strategy.scope():
-            self.optimizer, optimizer_state = make_optimizer(settings, self.plan.steps, self.weights)
+            self.optimizer, optimizer_state = make_optimizer(settings, self.plan.steps, trainable)
             system.model.compile(optimizer=self.optimizer)
         self.state = self.weights + optimizer_state
         writes_events = execution.tensorboard and devices.is_chief
@@ -129,6 +133,8 @@ class Trainer:
             return
         row = {"step": progress.step, "epoch": progress.step / self.plan.steps_per_epoch, "learning_rate": self._rate()}
         row |= {name: float(np.mean([each[name] for each in progress.unlogged])) for name in metrics}
+        if self.settings.match_share and ends_epoch and (self.data.dev is not None or self._finished()):
+            self._fit_match()
         if ends_epoch and self.data.dev is not None:
             row |= self._score_dev(self.data.dev)
         progress.history.append(row)
@@ -141,10 +147,29 @@ class Trainer:
                     tf.summary.scalar(name, row[name])
             self.events.flush()
 
+    def _compute(self, output: str, pairs: pd.DataFrame, seen_before: bool) -> np.ndarray:
+        """What there is to say of some pairs, such as how many were cut, is said once."""
+        self.system.announce()
+        values = self.predictor.compute(output, pairs)
+        with muted_notices() if seen_before else nullcontext():
+            self.system.announce()
+        return values
+
+    def _fit_match(self) -> None:
+        pairs, match = self.data.train, self.system.model.token_match
+        if len(pairs) > match_fit.MOST_PAIRS:
+            pairs = corpus.sample_rows(pairs, match_fit.MOST_PAIRS, self.settings.seed)
+        scores = self._compute("match_scores", pairs, seen_before=True)
+        if not np.isfinite(scores).all():
+            raise NotFiniteError
+        slopes, intercepts = match_fit.fit_match(scores, pairs["label"].to_numpy(), match.slopes.shape[0])
+        match.slopes.assign(slopes)
+        match.intercepts.assign(intercepts)
+
     def _score_dev(self, dev: pd.DataFrame) -> dict[str, float]:
         """Score the dev pairs, keep the weights if they are the best yet, and lower the rate on a plateau."""
         progress, labels = self.progress, dev["label"].to_numpy()
-        logits = self.predictor.compute("label_logits", dev)
+        logits = self._compute("label_logits", dev, seen_before=progress.step > self.plan.steps_per_epoch)
         accuracy = float(np.mean(logits.argmax(1) == labels))
         loss = float(-log_softmax(logits, axis=1)[np.arange(len(dev)), labels].mean())
         if not math.isfinite(loss):

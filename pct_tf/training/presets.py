@@ -1,5 +1,6 @@
 """Recipes by name. docs/method.md gives the source of each."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -44,12 +45,13 @@ PRESETS: dict[str, Mapping[str, Any]] = {
         "prompt": "wordless",
         "softmax": "labels",
         "freeze_embeddings": True,
+        "match_share": 0.8,
         "fresh_templates": True,
         "recut_batches": True,
         "batch_size": 8,
         "learning_rate": 1e-5,
         "schedule": "constant",
-        "epochs": 20,
+        "epochs": 10,
         "calibration_pairs": 200,
     },
     **LEXICAL_PRESETS,
@@ -99,7 +101,11 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
     if values.get("prompt") not in task.prompts:
         values.pop("prompt", None)
     settings = from_mapping(Settings, {**values, **overrides})
-    task.prompt(settings.prompt)
+    prompt = task.prompt(settings.prompt)
+    if settings.match_share and (settings.is_lexical or method == "ft" or not prompt.masks_between_sentences):
+        if "match_share" in overrides:
+            raise InputError("--match-share needs a cloze method, and {mask} between the sentences in every template.")
+        settings = dataclasses.replace(settings, match_share=0.0)
     if earlier and (settings.method, settings.model) != (earlier.method, earlier.model):
         raise InputError(
             f"{settings.continue_from} is a {earlier.method} run of {earlier.model}, and can only be continued as one."

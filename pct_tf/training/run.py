@@ -40,6 +40,8 @@ class Run:
         self._strategy = Execution(strategy=strategy).strategy
         self._fresh_system = system
         self._loaded: Predictor | None = None
+        # So that scoring the same pairs with and without calibration takes one pass.
+        self._last_scored: dict[tuple[str, str, str], np.ndarray] = {}
 
     @property
     def path(self) -> Path:
@@ -93,7 +95,10 @@ class Run:
 
         def logits(pairs: pd.DataFrame) -> np.ndarray:
             output = "label_logits" if answers == "labels" else "best_word_logits"
-            return calibration.apply(self._compute_all(output, pairs, "evaluating", templates), pairs["language"])
+            asked = (output, templates, corpus.table_hash(pairs))
+            if asked not in self._last_scored:
+                self._last_scored = {asked: self._compute_all(output, pairs, "evaluating", templates)}
+            return calibration.apply(self._last_scored[asked], pairs["language"])
 
         asking = {"templates": templates, "answers": answers, "calibrated": bool(calibration.offsets)}
         return evaluation.evaluate(self._folder, request, asking, calibration, logits, self._is_chief())

@@ -65,6 +65,9 @@ class Settings:
     )
     fresh_templates: bool = _field(False, "draw the augmented question's language anew each epoch")
     freeze_embeddings: bool = _field(False, "leave the embedding layer as it was pretrained")
+    match_share: float = _field(
+        0.0, "the token match's share of the label logits; the cloze answer has the rest", least=0, below=1
+    )
     calibration_pairs: int = _field(
         0, "with --data-dir, calibrate on this many dev pairs of each language, labels unread", least=0
     )

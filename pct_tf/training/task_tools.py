@@ -21,11 +21,13 @@ labels = [{labels}]
 
 # The word that the model should put at {{mask}} for each label. Each must be one piece of the model's vocabulary.
 # Few pairs go furthest when the filled template reads naturally, as it does with Yes, No, Maybe, Also or But.
+# A list of synonyms and translations, such as ["Yes", "So", "Oui", "Ja"], goes further than one word.
 [words]
 {words}
 
 # {{premise}}, {{hypothesis}} and {{mask}} each stand once in a template; {{sep}} is the model's sentence separator.
-# A template with no words of its own serves every language.
+# A template with no words of its own serves every language. With the mask between the sentences, the few-shot recipe
+# also weighs how well their tokens match.
 [templates]
 {language} = "{{premise}} {{mask}}, {{hypothesis}}"
 # With worded templates in two or more languages, PCT asks each pair in two of them, and makes the answers agree:
@@ -57,12 +59,15 @@ def new_task_text(name: str, labels: Sequence[str], language: str, tokenizer: To
 def check_prompt(task: Task, prompt: Prompt, tokenizer: Tokenizer, max_length: int) -> tuple[list[str], list[str]]:
     """Lines that show the label words and the templates as the model sees them, and everything that is wrong."""
     lines, problems = [], []
-    for label, word in zip(task.labels, prompt.words, strict=True):
-        try:
-            token = tokenizer.label_id(label, word)
-            lines.append(f"{label} -> {tokenizer.piece(token)} ({token})")
-        except InputError as error:
-            problems.append(str(error))
+    for label, words in zip(task.labels, prompt.words, strict=True):
+        tokens = []
+        for word in words:
+            try:
+                tokens.append(tokenizer.label_id(label, word))
+            except InputError as error:
+                problems.append(str(error))
+        if tokens:
+            lines.append(f"{label} -> {', '.join(f'{tokenizer.piece(token)} ({token})' for token in tokens)}")
     try:
         if not problems:
             tokenizer.label_ids(task.labels, prompt.words)

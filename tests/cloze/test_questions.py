@@ -106,7 +106,7 @@ def test_a_template_longer_than_the_limit_is_refused(tokenizer):
 )
 def test_unusable_label_words_are_refused(tokenizer, words, message):
     with pytest.raises(pct_tf.InputError, match=message):
-        tokenizer.label_ids(["a", "b"], words)
+        tokenizer.label_ids(["a", "b"], [[LabelWord("Maybe"), words[0]], words[1:]])
 
 
 @pytest.mark.real
@@ -115,7 +115,8 @@ def test_the_known_example_and_label_pieces():
     expected = "0 62 332 11301 7 10 101275 5 2 2 68185 12 62 3445 30482 19612 5 32 130373 12 250001 2"
     assert (" ".join(map(str, question["input_ids"])), question["mask_position"]) == (expected, 20)
     task, tokenizer = load_task("xnli"), Tokenizer(locate_tokenizer(DEFAULT_MODEL))
-    assert tokenizer.label_ids(task.labels, task.prompt().words) == (63736, 11354, 157)
+    assert tokenizer.label_ids(task.labels, task.prompt().words) == ((63736,), (11354,), (157,))
+    assert list(map(len, tokenizer.label_ids(task.labels, task.prompt("wordless").words))) == [18, 17, 20]
     cut = pct_tf.prompt("xnli", "en", "A man plays. " * 100, "A person makes music.")
     assert cut["input_ids"][-14:] == question["input_ids"][-14:]
 

@@ -64,7 +64,7 @@ def test_the_step_has_the_loss_and_gradients_of_the_plain_computation(tiny_model
     model.fuse = fuse
     with tf.GradientTape() as tape:
         views = [stock_logits(model.backbone, view, len(pairs)) for view in questions.views(0)]
-        loss = plain_loss(*views, np.array(model.label_ids)[pairs["label"]])
+        loss = plain_loss(*views, model.word_ids[pairs["label"], 0])
     expected = tape.gradient(loss, model.trainable_variables)
     before = [variable.numpy() for variable in model.trainable_variables]
 
@@ -140,7 +140,7 @@ def test_packed_logits_equal_the_stock_models_on_xlm_r_base(real_data):
     assert part["input_ids"].shape[0] < 2 * len(pairs)
     expected = stock_logits(model.backbone, questions.original, len(pairs)).numpy()[order]
     np.testing.assert_allclose(model.vocabulary_logits(part, Dropout()), expected, atol=1e-3)
-    np.testing.assert_allclose(model.label_logits(part, Dropout()), expected[:, model.label_ids], atol=1e-3)
+    np.testing.assert_allclose(model.label_logits(part, Dropout()), expected[:, model.word_ids[:, 0]], atol=1e-3)
 
     tokenizer = make_recipe(load_task("xnli"), Settings(), DEFAULT_MODEL).tokenizer
     start = [0, *tokenizer.encode("The capital of France is")]

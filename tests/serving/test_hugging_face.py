@@ -29,7 +29,7 @@ def label_logits(run, pairs):
 def test_pytorch_gives_each_methods_label_logits(make_run, tmp_path):
     if "PCT_TEST_PEER_PYTHON" not in os.environ:
         pytest.skip("set PCT_TEST_PEER_PYTHON to a Python that has torch and transformers 5")
-    runs = [*map(make_run, ("pct", "ft", "dp", "sp", "mp")), make_run("pct", prompt="wordless")]
+    runs = [*map(make_run, ("pct", "ft", "dp", "sp", "mp")), make_run("pct", preset="fewshot")]
     folders = [run.export(tmp_path / str(number), to="huggingface") for number, run in enumerate(runs)]
     pairs = pd.concat([cases.ORDINARY, cases.CODES], ignore_index=True)
     for run, logits in zip(runs, cases.in_pytorch(os.environ["PCT_TEST_PEER_PYTHON"], folders, pairs), strict=True):
@@ -61,7 +61,8 @@ def test_ft_becomes_a_sequence_classifier(make_run, tmp_path):
 def test_a_tasks_words_stay_text_in_the_card():
     words = "a|b ``<b>x</b>\n# heading"
     manifest = {"task": words, "method": "pct", "labels": [words], "source_language": "en", "max_length": 8}
-    manifest |= {"templates": {"en": words}, "label_words": ["`"], "label_ids": [5], "offsets": {}}
+    manifest |= {"templates": {"en": words}, "label_words": [["`"]], "label_ids": [[5]], "offsets": {}}
+    manifest["token_match"] = None
     card = model_card(manifest, "/home/someone/model", [])
     assert "| ``` a\\|b ``<b>x</b>\\n# heading ``` | `` ` `` | 5 |" in card
     assert card.count("<b>") == card.count("``` a") == 4

@@ -76,6 +76,15 @@ def test_a_baseline_asks_in_one_template_and_keeps_each_languages_offset(make_ru
 
 
 @pytest.mark.slow
+def test_the_fewshot_recipe_is_exported_with_its_token_match(make_run, tmp_path):
+    run = make_run("pct", preset="fewshot")
+    assert tiny.run_weights(run.path)["token_match.slopes"].any()
+    version = run.export(tmp_path)
+    check_portable(version)
+    check_answers(LoadedModel(version).predict(cases.columns(cases.ALL)), run, cases.ALL)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["bilstm", "attention"])
 def test_a_word_vector_model_is_exported_and_refuses_other_languages(tmp_path, method):
     options = {"vectors": made_up.write_aligned(tmp_path / "vectors"), "hidden_size": 8, "epochs": 1}

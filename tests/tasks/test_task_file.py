@@ -29,7 +29,12 @@ def test_built_in_tasks_have_the_papers_templates():
 def test_own_task(tmp_path):
     task = load_task(write(tmp_path, "\ufeff" + OWN))
     assert (task.name, task.labels, task.source_language, task.benchmark) == ("mine", ("sì", "no"), "it", None)
-    assert task.prompt().words == (LabelWord("Yes"), LabelWord("no", exact=True))
+    assert task.prompt().words == ((LabelWord("Yes"),), (LabelWord("no", exact=True),))
+
+
+def test_a_label_may_have_several_words(tmp_path):
+    task = load_task(write(tmp_path, OWN.replace('"Yes"', '["Yes", { piece = "yes" }]')))
+    assert task.prompt().words[0] == (LabelWord("Yes"), LabelWord("yes", exact=True))
 
 
 def test_one_line_adds_a_language_to_a_built_in_task(tmp_path):
@@ -58,6 +63,8 @@ def test_a_stored_task_loads_as_the_same(tmp_path, name):
         ('["sì", "no"]', '["no"]', "two or more"),
         ('["sì", "no"]', '["No", "no"]', "must differ"),
         ('"sì" = "Yes", ', "", "for the label 'sì'; found none"),
+        ('"Yes"', "[]", r"for the label 'sì'; found \[\]"),
+        ('"Yes"', '["Yes", 3]', "for the label 'sì'; found 3"),
         ('"IT"', "3", "must be text"),
         ("labels", "format_version = 2\nlabels", "Upgrade"),
         ("words = {", "words = {{", "not valid TOML.*line 4"),

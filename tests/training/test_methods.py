@@ -108,7 +108,7 @@ def test_presets_are_the_papers(preset, expected):
     s = presets.resolve(XNLI, preset, {})
     assert (s.optimizer, s.learning_rate, s.batch_size, s.epochs, s.keep, s.schedule, s.warmup) == expected
     assert (s.method, s.softmax, s.max_length, s.dropout, s.consistency_weight) == ("pct", "vocabulary", 128, 0.1, 1)
-    assert not (s.fresh_templates or s.recut_batches or s.freeze_embeddings or s.calibration_pairs)
+    assert not (s.fresh_templates or s.recut_batches or s.freeze_embeddings or s.match_share or s.calibration_pairs)
 
 
 def test_a_flag_overrides_its_preset_and_is_recorded_as_a_change():

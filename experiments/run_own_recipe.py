@@ -1,0 +1,35 @@
+"""This package's `fewshot` recipe on the splits of run_fewshot.py, scored with and without calibration.
+
+    python experiments/run_own_recipe.py --sample 600
+    python experiments/run_own_recipe.py --shots 64,256 --seeds 1 --sample 600
+
+The recipe is in docs/method.md, and its scores are in docs/results.md. The paper uses no target-language text, so only
+the uncalibrated rows compare with its Table 3.
+Cost on two CPU cores: at K = 16 about 2 minutes to train, growing in step with K; 3 to calibrate; then 10 minutes to
+test with --sample 600, or 80 without.
+"""
+
+import argparse
+
+from pct_tf.cli.experiment import experiment_parser, number_list, run_experiment, seeded_jobs
+from pct_tf.training.grid import Job
+
+
+def jobs(arguments: argparse.Namespace) -> list[Job]:
+    evaluations = [{"calibrated": False}, {"calibrated": True}]
+    return [
+        job
+        for shots in arguments.shots
+        for job in seeded_jobs(arguments, f"fewshot-k{shots}", evaluations, preset="fewshot", shots=shots)
+    ]
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = experiment_parser(__doc__, "own-recipe", seeds="1,2,3")
+    parser.add_argument("--shots", type=number_list, default="16", help="default: 16")
+    arguments = parser.parse_args(argv)
+    return run_experiment(arguments, lambda: jobs(arguments))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
