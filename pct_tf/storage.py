@@ -33,9 +33,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
-        for file in partial.rglob("*"):
-            if file.is_file():
-                _flush(file)
+        flush_folder(partial)
         remove_folder(path)
         partial.rename(path)
     finally:
@@ -53,6 +51,13 @@ def remove_folder(path: Path) -> None:
         if not file.is_symlink() and file.stat().st_nlink == 1:
             os.truncate(file, 0)
     shutil.rmtree(path)
+
+
+def flush_folder(path: Path) -> None:
+    """Put its files on the disk, so that a power cut after a rename leaves none of them empty."""
+    for file in path.rglob("*"):
+        if file.is_file():
+            _flush(file)
 
 
 def _flush(path: Path) -> None:

@@ -26,7 +26,7 @@ def check_contract(folder, pairs=None, **options):
     reloaded = pct_tf.load(run.path).predict(rows)
     np.testing.assert_allclose(reloaded.filter(like="probability_"), numbers, atol=1e-6, err_msg="save and load")
 
-    _check_loss_and_gradients(run._predictor().system, pairs)
+    _check_loss_and_gradients(run._trained.predictor().system, pairs)
     return run
 
 

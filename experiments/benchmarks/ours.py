@@ -101,7 +101,7 @@ def evaluation(run_folder: str, data_dir: str) -> Actions:
         from pct_tf.cloze.sampling import own_templates
 
         pairs = all_pairs.sample(sample, random_state=seed).reset_index(drop=True)
-        logits, system = run._compute("label_logits", pairs, int, "own"), run._predictor().system
+        logits, system = run._trained.compute("label_logits", pairs, int, "own"), run._trained.predictor().system
         builder, recipe = system.builder, system.recipe  # type: ignore[attr-defined]
         templates = own_templates(pairs["language"], builder.languages, TASK.source_language)
         questions = builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)

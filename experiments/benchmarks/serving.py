@@ -37,7 +37,7 @@ def measure(run: Path, data_dir: Path, scratch: Path, rounds: int = 2) -> dict[s
     model, statuses = LoadedModel(version), list[int]()
     with _server(version) as (url, _):
         ways: dict[str, Callable[[], object]] = {
-            "evaluate": lambda: trained._compute("label_logits", pairs, int),
+            "evaluate": lambda: trained._trained.compute("label_logits", pairs),
             "saved_model": lambda: [model.predict(batch) for batch in batches],
             "server": lambda: statuses.extend(status for status, _ in _load(url, singles, _CLIENTS)),
         }

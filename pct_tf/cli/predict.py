@@ -6,7 +6,8 @@ import json
 from pct_tf import corpus
 from pct_tf.cli.options import add_run_argument, refuse_existing
 from pct_tf.cli.reading import add_reading_flags, read_options
-from pct_tf.training.run import load
+from pct_tf.training.prediction import predict_chunks
+from pct_tf.training.trained import Trained
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,16 +20,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    trained = load(arguments.run, strategy=arguments.strategy)
-    chunks = trained._predict_chunks(arguments.file, read_options(arguments))
+    trained = Trained(arguments.run, arguments.strategy)
+    chunks = predict_chunks(trained, arguments.file, read_options(arguments))
     if arguments.out:
         corpus.check_output_path(arguments.out)
         refuse_existing(arguments.out, arguments.overwrite)
         corpus.write_predictions(arguments.out, chunks)
         return
+    labels = trained.task.labels
     for _, results in chunks:
         lines = []
         for label, *probabilities, problem in results.itertuples(index=False, name=None):
-            answer = {"label": label, "probabilities": dict(zip(trained.labels, probabilities, strict=True))}
+            answer = {"label": label, "probabilities": dict(zip(labels, probabilities, strict=True))}
             lines.append(json.dumps({"label": None, "probabilities": None, "problem": problem} if problem else answer))
         print("\n".join(lines), flush=True)

@@ -7,16 +7,16 @@ from pct_tf.errors import unknown
 from pct_tf.serving import folders
 
 if TYPE_CHECKING:
-    from pct_tf.training.run import Run
+    from pct_tf.training.trained import Trained
 
 FORMATS = ("savedmodel", "huggingface")
 
 
-def export(run: "Run", out: str | Path, to: str) -> Path:
+def export(run: "Trained", out: str | Path, to: str) -> Path:
     """Write `run` in one of FORMATS, and give the new folder."""
     if to not in FORMATS:
         raise unknown("export format", to, FORMATS)
-    run._folder.trained_model()
+    run.folder.trained_model()
     if to == "huggingface":
         from pct_tf.serving.hugging_face import write_hugging_face
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pct_tf.errors import InputError
-from pct_tf.storage import PARTIAL_PREFIX
+from pct_tf.storage import PARTIAL_PREFIX, flush_folder
 
 GRAPH = "saved_model.pb"
 EXTRA_ASSETS = "assets.extra"
@@ -50,6 +50,7 @@ def creating(path: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
+        flush_folder(partial)
         try:
             # A rename fails on a folder that holds anything, so even two exports at once overwrite nothing.
             partial.rename(path)

@@ -18,20 +18,20 @@ from pct_tf.serving.manifest import MANIFEST, describe
 from pct_tf.serving.model_card import model_card
 from pct_tf.storage import write_json, write_text
 from pct_tf.training.cloze_recipe import Recipe, make_recipe
-from pct_tf.training.run import Run
+from pct_tf.training.trained import Trained
 
 _EMBEDDINGS, _BIAS = "roberta.embeddings.word_embeddings.weight", "lm_head.bias"
 # As a soft token's output bias, this leaves it no share of the distribution over words.
 _NEVER = -1e4
 
 
-def write_hugging_face(run: Run, path: Path) -> Path:
-    if run._settings.is_lexical:
+def write_hugging_face(run: Trained, path: Path) -> Path:
+    if run.settings.is_lexical:
         raise InputError(
-            f"a {run._settings.method} run is a network over word vectors, and transformers has no class for it. "
+            f"a {run.settings.method} run is a network over word vectors, and transformers has no class for it. "
             "Use --to savedmodel."
         )
-    recipe = make_recipe(run._task, run._settings, run._folder.trained_model())
+    recipe = make_recipe(run.task, run.settings, run.folder.trained_model())
     soft_tokens = [recipe.tokenizer.piece(-1 - index) for index in range(recipe.soft_tokens)]
     manifest = describe(run) | {
         "templates": _templates(recipe),
@@ -41,14 +41,14 @@ def write_hugging_face(run: Run, path: Path) -> Path:
         "soft_tokens": soft_tokens,
         "token_match": _token_match(recipe),
     }
-    results = read_results(sorted(run._folder.evaluations.glob("[!.]*.json")))
+    results = read_results(sorted(run.folder.evaluations.glob("[!.]*.json")))
     with creating(path) as folder:
         weights = _weights(run, recipe)
         save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
         write_json(folder / CONFIG, _config(recipe, len(weights[_EMBEDDINGS])))
         _write_tokenizer(recipe, soft_tokens, folder)
         write_json(folder / MANIFEST, manifest)
-        write_text(folder / "README.md", model_card(manifest, run._settings.model, results))
+        write_text(folder / "README.md", model_card(manifest, run.settings.model, results))
         # safetensors lets only the owner read its files.
         shutil.copymode(folder / CONFIG, folder / WEIGHTS)
     return path
@@ -70,13 +70,13 @@ def _token_match(recipe: Recipe) -> dict[str, Any] | None:
     }
 
 
-def _weights(run: Run, recipe: Recipe) -> dict[str, np.ndarray]:
+def _weights(run: Trained, recipe: Recipe) -> dict[str, np.ndarray]:
     head = "classifier." if recipe.settings.method == "ft" else "lm_head."
     stored = recipe.pretrained
     weights = {name: stored.read(name) for name in stored.tensors if name.startswith(("roberta.", head))}
     if recipe.soft_tokens:
         # A trained soft prompt does not depend on the pair, so its vectors can be the embeddings of new tokens.
-        vectors, words = run._predictor().system.model.soft_prompt.vectors().numpy(), recipe.tokenizer.mask + 1
+        vectors, words = run.predictor().system.model.soft_prompt.vectors().numpy(), recipe.tokenizer.mask + 1
         weights[_EMBEDDINGS] = np.concatenate([weights[_EMBEDDINGS][:words], vectors])
         weights[_BIAS] = np.concatenate([weights[_BIAS][:words], np.full(len(vectors), _NEVER, np.float32)])
     return weights

@@ -7,24 +7,22 @@ from pct_tf.runtime import library_versions
 from pct_tf.storage import read_versioned_json
 
 if TYPE_CHECKING:
-    from pct_tf.training.run import Run
+    from pct_tf.training.trained import Trained
 
 FORMAT_VERSION = 1
 MANIFEST = "pct.json"
 
 
-def describe(run: "Run") -> dict[str, Any]:
+def describe(run: "Trained") -> dict[str, Any]:
     """The part that both formats share. Exports get published, so it holds no path."""
-    from pct_tf.training.calibration import Calibration
-
     return {
         "format_version": FORMAT_VERSION,
-        "task": run._task.name,
-        "method": run._settings.method,
-        "labels": list(run.labels),
-        "source_language": run._task.source_language,
-        "max_length": run._settings.max_length,
-        "offsets": Calibration.read(run._folder.calibration).offsets,
+        "task": run.task.name,
+        "method": run.settings.method,
+        "labels": list(run.task.labels),
+        "source_language": run.task.source_language,
+        "max_length": run.settings.max_length,
+        "offsets": run.calibration().offsets,
         "versions": library_versions(),
     }
 

@@ -2,22 +2,23 @@
 
 import dataclasses
 import itertools
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from pct_tf.corpus import ReadOptions
 from pct_tf.errors import InputError
-from pct_tf.progress import logger, notice
+from pct_tf.progress import muted_notices, notice
 from pct_tf.serving.folders import EXTRA_ASSETS, creating
 from pct_tf.serving.loaded import LoadedModel
 from pct_tf.serving.manifest import MANIFEST, describe
 from pct_tf.serving.protocol import INPUTS, SIGNATURE, Columns
 from pct_tf.storage import write_json
-from pct_tf.training.run import Run
+from pct_tf.training.prediction import predict
 from pct_tf.training.strategy import start_devices
+from pct_tf.training.trained import Trained
 
 # GPUs and TPUs round the factors of a float32 matrix product.
 _CPU_TOLERANCE, _ACCELERATOR_TOLERANCE = 1e-4, 2e-2
@@ -28,19 +29,19 @@ _PAIRS = (
 )
 
 
-def write_saved_model(run: Run, path: Path) -> Path:
+def write_saved_model(run: Trained, path: Path) -> Path:
     run, manifest = _in_float32(run), describe(run)
-    system = run._predictor().system
+    system = run.predictor().system
     import tensorflow as tf
 
     from pct_tf.serving.signature import Servable
     from pct_tf.serving.warm_up import write_warm_up
 
-    source, ask_in_source = run._task.source_language, run._settings.templates == "source"
-    servable = Servable(system.text_module(), run.labels, source, manifest["offsets"], ask_in_source)
+    source, ask_in_source = run.task.source_language, run.settings.templates == "source"
+    servable = Servable(system.text_module(), run.task.labels, source, manifest["offsets"], ask_in_source)
     # A word-vector model refuses a language that it has no vectors for, so of those only known ones are tried.
-    templates = [] if run._settings.is_lexical else run._task.prompt(run._settings.prompt).templates
-    probes = _probes([*dict.fromkeys([source, *templates, *manifest["offsets"]])], run._settings.max_length)
+    templates = [] if run.settings.is_lexical else run.task.prompt(run.settings.prompt).templates
+    probes = _probes([*dict.fromkeys([source, *templates, *manifest["offsets"]])], run.settings.max_length)
     with creating(path) as folder:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(servable, str(folder), {SIGNATURE: servable.predict}, options)
@@ -53,14 +54,12 @@ def write_saved_model(run: Run, path: Path) -> Path:
     return path
 
 
-def _in_float32(run: Run) -> Run:
-    if run._settings.precision == "float32":
+def _in_float32(run: Trained) -> Trained:
+    if run.settings.precision == "float32":
         return run
-    notice(
-        f"the run computes in {run._settings.precision} and the export in float32, so their answers differ a little."
-    )
-    twin = Run(run.path, run._strategy)
-    twin._settings = dataclasses.replace(run._settings, precision="float32")
+    notice(f"the run computes in {run.settings.precision} and the export in float32, so their answers differ a little.")
+    twin = Trained(run.folder.path, run.strategy)
+    twin.settings = dataclasses.replace(run.settings, precision="float32")
     return twin
 
 
@@ -71,18 +70,13 @@ def _probes(languages: Sequence[str], max_length: int) -> Columns:
     return {name: list(texts) for name, texts in zip(INPUTS, zip(*rows, strict=True), strict=True)}
 
 
-def _compare(run: Run, model: LoadedModel, probes: Columns) -> None:
+def _compare(run: Trained, model: LoadedModel, probes: Columns) -> None:
     # Notices of cut and blank pairs would be about pairs that the user never gave.
-    def silence(record: logging.LogRecord) -> bool:
-        return False
-
-    logger.addFilter(silence)
-    try:
-        expected = run.predict(pd.DataFrame(probes))[[f"probability_{label}" for label in run.labels]].fillna(0.0)
-    finally:
-        logger.removeFilter(silence)
+    with muted_notices():
+        answers = predict(run, pd.DataFrame(probes), ReadOptions())
+    expected = answers[[f"probability_{label}" for label in run.task.labels]].fillna(0.0)
     difference = np.abs(np.array(model.predict(probes)["probabilities"]) - expected.to_numpy()).max()
-    tolerance = _CPU_TOLERANCE if start_devices(run._strategy).kind == "cpu" else _ACCELERATOR_TOLERANCE
+    tolerance = _CPU_TOLERANCE if start_devices(run.strategy).kind == "cpu" else _ACCELERATOR_TOLERANCE
     if not difference <= tolerance:
         raise InputError(
             f"the SavedModel's probabilities differ from the run's by {difference:.2g}, and {tolerance:g} is allowed, "

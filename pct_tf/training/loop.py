@@ -23,7 +23,6 @@ from pct_tf.training.run_folder import RunFolder
 from pct_tf.training.settings import Execution, Settings
 from pct_tf.training.steps import step_runner
 from pct_tf.training.strategy import Devices
-from pct_tf.training.system import System
 from pct_tf.training.training_data import TrainingData
 
 _HISTORY_ROWS = 500
@@ -35,21 +34,21 @@ _PATIENCE, _DROP, _LOWEST_RATE = 3, 0.5, 0.01
 class Trainer:
     def __init__(
         self,
-        system: System,
+        predictor: Predictor,
         data: TrainingData,
         settings: Settings,
         execution: Execution,
         devices: Devices,
         folder: RunFolder,
     ) -> None:
-        self.system, self.data, self.folder = system, data, folder
+        self.system = system = predictor.system
+        self.predictor, self.data, self.folder = predictor, data, folder
         self.settings, self.execution, self.devices = settings, execution, devices
         self.plan = BatchPlan(
             len(data.train), settings.batch_size, settings.epochs, settings.seed, settings.recut_batches
         )
         self.checkpoints = Checkpoints(folder.checkpoints)
         self.progress = self.checkpoints.latest() or Progress()
-        self.predictor = Predictor(system, devices)
         trainable = system.model.trainable_variables
         self.weights = trainable + system.model.fitted_variables
         with devices.strategy.scope():

@@ -19,6 +19,7 @@ from pct_tf.training.run_folder import RunFolder
 from pct_tf.training.settings import Execution, Settings, field_names, from_mapping
 from pct_tf.training.strategy import start_devices
 from pct_tf.training.system import System, prepare_system
+from pct_tf.training.trained import Trained
 from pct_tf.training.training_data import TrainingData
 
 
@@ -72,7 +73,7 @@ def train(
 
     if build is None:
         notice(f"{folder.path} is already trained.")
-        run = Run(folder.path, execution.strategy)
+        run = Run(Trained(folder.path, execution.strategy))
     else:
         preset = preset or (earlier.record()["preset"] if earlier else None)
         run = _fit(folder, task, preset, settings, execution, data, build)
@@ -94,9 +95,11 @@ def _fit(
     with folder.locked() if is_chief else nullcontext():
         devices = start_devices(execution.strategy)
         from pct_tf.training.loop import Trainer
+        from pct_tf.training.predictor import Predictor
 
         with devices.strategy.scope():
             system = build()
+        predictor = Predictor(system, devices)
         if is_chief:
             folder.check_same(task, settings, data.record)
             record = {
@@ -109,7 +112,7 @@ def _fit(
             for leftover in folder.path.glob(f"{PARTIAL_PREFIX}*"):
                 remove_folder(leftover)
         notice(f"training {settings.method} on {len(data.train):,} pairs, on {devices.hardware}.")
-        progress = Trainer(system, data, settings, execution, devices, folder).fit()
+        progress = Trainer(predictor, data, settings, execution, devices, folder).fit()
         # The optimizer's state is twice the size of the model, and is no longer needed.
         system.model.optimizer = None
         system.announce()
@@ -138,5 +141,5 @@ def _fit(
     if devices.kind == "multi-worker":
         # The others wait here for the chief's files, and then load the weights that it kept.
         devices.any_worker(False)
-        return Run(folder.path, execution.strategy)
-    return Run(folder.path, execution.strategy, system)
+        return Run(Trained(folder.path, execution.strategy))
+    return Run(Trained(folder.path, execution.strategy, predictor))

@@ -13,7 +13,6 @@ import pct_tf
 from pct_tf.serving.model_card import model_card
 from pct_tf.tasks import normalize_language
 from pct_tf.training.calibration import Calibration
-from pct_tf.training.run import Run
 from tests import tiny
 from tests.lexical import made_up
 from tests.serving import cases
@@ -21,7 +20,7 @@ from tests.serving import cases
 
 def label_logits(run, pairs):
     pairs = pairs.assign(language=[normalize_language(code) or "en" for code in pairs["language"]])
-    logits = run._compute("label_logits", pairs, int)
+    logits = run._trained.compute("label_logits", pairs)
     return Calibration.read(run.path / "calibration.json").apply(logits, pairs["language"])
 
 
@@ -37,7 +36,7 @@ def test_pytorch_gives_each_methods_label_logits(make_run, tmp_path):
 
 
 def test_the_export_has_the_weights_templates_words_offsets_and_scores(run, tmp_path):
-    run = Run(shutil.copytree(run.path, tmp_path / "run"), "cpu", run._predictor().system)
+    run = pct_tf.load(shutil.copytree(run.path, tmp_path / "run"))
     result = run.evaluate(tiny.labelled(tiny.make_pairs(7, language="fr")))
     folder = run.export(tmp_path / "out", to="huggingface")
     np.testing.assert_equal(load_file(folder / "model.safetensors"), tiny.run_weights(run.path))

@@ -52,18 +52,20 @@ def test_a_run_keeps_the_match_of_its_kept_weights_through_a_stop(tiny_model, tm
     assert caplog.text.count("pairs cut to fit") == (2 if keep == "best" else 1)
 
     run, stored, pairs = pct_tf.load(tmp_path), tiny.run_weights(tmp_path), tiny.make_pairs(12)
-    assert (run._folder.record()["kept_epoch"] < 6) == (keep == "best")
-    expected = fit_match(run._compute("match_scores", pairs, int), pairs["label"].to_numpy(), 3)
+    assert (run._trained.folder.record()["kept_epoch"] < 6) == (keep == "best")
+    expected = fit_match(run._trained.compute("match_scores", pairs), pairs["label"].to_numpy(), 3)
     assert np.abs(expected[0]).max() > 0.1
     np.testing.assert_allclose([stored["token_match.slopes"], stored["token_match.intercepts"]], expected, atol=1e-3)
-    np.testing.assert_equal(run._predictor().system.model.token_match.slopes.numpy(), stored["token_match.slopes"])
+    np.testing.assert_equal(
+        run._trained.predictor().system.model.token_match.slopes.numpy(), stored["token_match.slopes"]
+    )
 
 
 def test_scores_with_and_without_calibration_take_one_pass(tiny_model, tmp_path, monkeypatch):
     run, passes = pct_tf.train("xnli", train=ROWS, model=tiny_model, out=tmp_path, epochs=1), []
     run.calibrate(tiny.labelled(tiny.make_pairs(20, start=50)))
-    compute = run._compute
-    monkeypatch.setattr(run, "_compute", lambda *arguments: passes.append(1) or compute(*arguments))
+    compute = run._trained.compute
+    monkeypatch.setattr(run._trained, "compute", lambda *arguments: passes.append(1) or compute(*arguments))
     run.evaluate(ROWS, calibrated=False)
     run.evaluate(ROWS)
     first, second = (pd.read_csv(path)["probability_neutral"] for path in tmp_path.glob("evaluations/*.csv"))
