@@ -135,7 +135,9 @@ def _training(result: Result) -> list[Any]:
     data = dict(run.get("data") or {})
     if run.get("shots") or (run.get("changed") or {}).get("max_train"):
         data.pop("train_hash", None)  # the seed may choose the pairs
-    return [*(run.get(key) for key in ("task", "method", "model", "preset", "shots", "changed")), _settings(run), data]
+    # A result from before a setting existed was made with that setting off.
+    settings = {key: value for key, value in _settings(run).items() if value}
+    return [*(run.get(key) for key in ("task", "method", "model", "preset", "shots", "changed")), settings, data]
 
 
 def _named(systems: list[System]) -> list[System]:
@@ -178,7 +180,9 @@ def _family(system: System, several_models: bool) -> str:
 def _differing_settings(system: System, namesakes: list[System]) -> str:
     others = [_settings(other.run) for other in namesakes]
     differing = {
-        key: value for key, value in _settings(system.run).items() if any(other.get(key) != value for other in others)
+        key: value
+        for key, value in _settings(system.run).items()
+        if any((other.get(key) or None) != (value or None) for other in others)
     }
     text = counterparts.describe_settings(differing)
     return text if len(text) <= 50 else ""

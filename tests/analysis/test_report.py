@@ -26,6 +26,12 @@ def test_seeds_are_grouped_and_set_beside_the_paper(result_of, make_table, xnli_
     assert "43.1 ± 1.0" in format_report(build_report(results))
 
 
+def test_a_result_from_before_a_setting_existed_joins_those_that_have_it_off(result_of):
+    results = [result_of(seed=seed, settings={"match_share": share}) for seed, share in ((2, 0.0), (3, 0.5))]
+    systems = {system.name: len(system.results) for system in systems_of(result_of(), *results)}
+    assert systems == {"PCT, K=16": 2, "PCT, match_share=0.5, K=16": 1}
+
+
 def test_one_seeds_interval_is_that_of_its_evaluation(result_of):
     result = result_of()
     assert systems_of(result)[0].interval() == pytest.approx(result["interval"], abs=0.01)
