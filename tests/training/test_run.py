@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file, save_file
 from scipy.special import softmax
 
 import pct_tf
@@ -49,9 +50,14 @@ def test_the_best_epoch_on_dev_is_kept(trained_run, tmp_path):
 
 
 def test_a_recipe_that_needs_dev_pairs_holds_some_out_and_warns_of_a_single_answer(tiny_model, tmp_path, caplog):
+    # With no embeddings, every pair looks the same.
+    blind = shutil.copytree(tiny_model, tmp_path / "model")
+    weights = load_file(tiny_model / "model.safetensors")
+    weights["roberta.embeddings.word_embeddings.weight"] *= 0
+    save_file(weights, blind / "model.safetensors")
     options = {"preset": "paper-fewshot", "epochs": 1, "learning_rate": 1e-9}
-    pct_tf.train("xnli", train=ROWS, model=tiny_model, out=tmp_path, **options)
-    data = RunFolder(tmp_path).record()["data"]
+    pct_tf.train("xnli", train=ROWS, model=blind, out=tmp_path / "run", **options)
+    data = RunFolder(tmp_path / "run").record()["data"]
     assert (data["train_rows"], data["dev_rows"]) == (18, 6)
     assert "held out" in caplog.text
     assert "same label for every dev pair" in caplog.text
