@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from pct_tf.training import grid, loop
+from pct_tf.training import grid, loop, run
 from tests import processes
 
 SCRIPTS = {
@@ -32,6 +32,7 @@ def test_a_script_runs_and_a_second_call_trains_nothing(name, flags, tmp_path, m
     own_flags, runs, results = SCRIPTS[name]
     # In this process, which spares each run an import of TensorFlow.
     monkeypatch.setattr(grid, "_in_new_process", grid.run_job)
+    monkeypatch.setattr(run, "FEWEST_PAIRS", 12)  # the tiny data's dev pairs a language, for a preset that calibrates
     main = importlib.import_module(f"experiments.{name}").main
     words = [*flags, *own_flags, "--sample", "6", "--results", str(tmp_path / "results")]
     assert main(words) == 0
