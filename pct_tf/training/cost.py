@@ -43,8 +43,11 @@ def job_flops(job: Job) -> float:
     rows, languages = OFFICIAL_ROWS[task.benchmark], len(task.prompt().templates)
     pairs = settings.shots * len(task.labels) if settings.shots else rows["train"]
     pairs *= languages if settings.train_languages == ("all",) else len(settings.train_languages) or 1
-    trained = min(pairs, settings.max_train or pairs) * settings.epochs * (2 if settings.method == "pct" else 1)
-    tested = sum((each.get("sample") or rows["test"]) * languages for each in job.evaluations)
+    questions = 2 if settings.method == "pct" and len(task.prompt(settings.prompt).templates) > 1 else 1
+    trained = min(pairs, settings.max_train or pairs) * settings.epochs * questions
+    # One pass gives the scores with and without calibration.
+    passes = [each for each in job.evaluations if not each.get("calibrated")] or job.evaluations
+    tested = languages * (settings.calibration_pairs + sum(each.get("sample") or rows["test"] for each in passes))
     return weights * _TOKENS_A_QUESTION[task.benchmark] * (6 * trained + 2 * tested)
 
 
