@@ -73,10 +73,6 @@ def test_a_notebook_runs_top_to_bottom(repository, tiny_model, tiny_data, tmp_pa
     else:
         source = str(tmp_path / "pct-tf.zip")
         call("git", "archive", "--prefix=pct-tf/", "--output", source, "HEAD", cwd=repository)
-        # The tiny model's vocabulary lacks one of the example's label words.
-        task = (CHECKOUT / "data" / "example" / "reviews.toml").read_text()
-        (tmp_path / "task.toml").write_text(task.replace('"Also"', '"Maybe"'))
-        values["TASK"] = str(tmp_path / "task.toml")
     notebook = nbformat.read(CHECKOUT / "colab" / f"{name}.ipynb", as_version=4)
     first = next(cell for cell in notebook.cells if cell.cell_type == "code")
     first.source += "".join(
