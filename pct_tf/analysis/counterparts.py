@@ -54,6 +54,12 @@ def partly_trained(result: Result) -> bool:
     return bool((run.get("changed") or {}).get("max_train"))
 
 
+def sample_size(result: Result) -> int:
+    """The pairs a language that a sample held, which short data makes fewer than were asked for; 0 with no sample."""
+    scored = max(group["n"] for group in result["languages"].values())
+    return int(min(result["test"].get("sample") or 0, scored))
+
+
 def model_name(result: Result) -> str | None:
     return PurePath(model).name if (model := result["run"].get("model")) else None
 
@@ -88,8 +94,8 @@ def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
     """What a reader must know before quoting the result's figures, a sentence each."""
     run, test = result["run"], result["test"]
     data, notes = run.get("data") or {}, []
-    if test.get("sample"):
-        notes.append(f"Scored on a sample of {test['sample']:,} pairs a language.")
+    if size := sample_size(result):
+        notes.append(f"Scored on a sample of {size:,} pairs a language.")
     if test.get("complete") is False:
         notes.append("The test data had fewer rows than the official split.")
     if partly_trained(result):

@@ -129,8 +129,8 @@ def _title(result: Result) -> str:
     parts = [f"{_DATASETS.get(test.get('source'), '')} {test.get('split') or 'test'}".strip()]
     if test.get("scenario", "transfer") != "transfer":
         parts.append(f"{test['scenario']} scenario")
-    if test.get("sample"):
-        parts.append(f"sample of {test['sample']:,} pairs a language")
+    if size := counterparts.sample_size(result):
+        parts.append(f"sample of {size:,} pairs a language")
         parts += [f"sample seed {test['sample_seed']}"] if test.get("sample_seed") else []
     return ", ".join(parts)
 

@@ -102,6 +102,12 @@ def test_partial_training_is_marked_and_gets_no_difference(result_of):
         assert mark in text
 
 
+def test_a_sample_larger_than_the_data_is_reported_at_its_real_size(result_of, make_table):
+    text = format_report(build_report([result_of(make_table(pairs=60), test={"sample": 600})]))
+    assert text.count("sample of 60 pairs") == 2
+    assert "sample of 600" not in text
+
+
 def test_some_languages_are_compared_with_the_same_published_ones(result_of):
     (system,) = systems_of(result_of())
     assert system.published() == pytest.approx((0.465 + 0.443 + 0.425) / 3)
