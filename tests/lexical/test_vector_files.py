@@ -62,7 +62,7 @@ def test_only_the_most_frequent_words_are_read(tmp_path):
         ("a 1 2\nb nan 1\n", "line 2: expected numbers .* found 'nan'"),
         ("5 2\na 1 2\n", "ends at line 2, after 1 of the 5 vectors"),
         ("a 1 2\ncafé 1 2\n".encode("latin-1"), "line 2: the word is not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut off or damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut off or damaged"),
         ("", "holds no vectors"),
     ],
 )
