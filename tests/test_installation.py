@@ -84,22 +84,33 @@ def test_a_notebook_runs_top_to_bottom(repository, tiny_model, tiny_data, tmp_pa
     assert (tmp_path / "runs" / product).exists()
 
 
-def test_the_tpus_requirements_resolve_without_plain_tensorflow(tmp_path):
-    """Resolved only: libtpu is never installed or loaded."""
+def resolve_for_tpu(folder, requirements, *options):
+    """Resolved only: nothing is installed or loaded."""
+    (folder / "requirements.txt").write_text("\n".join(requirements))
+    target = ["--python-version", "3.12", "--python-platform", "x86_64-manylinux_2_35", "--no-python-downloads"]
+    return call(*setup_environment.UV, "pip", "compile", *target, *options, folder / "requirements.txt")
+
+
+def test_the_tpus_requirements_other_than_libtpu_resolve_without_plain_tensorflow(tmp_path):
     _, first, second = setup_environment.commands("tpu", tmp_path)
-    listed = first[first.index("-r") + 1 :]
-    (tmp_path / "all.txt").write_text("\n".join([f"-r {listed[0]}", *listed[1:]]))
-    compile_for_tpu = [
-        *setup_environment.UV,
-        "pip",
-        "compile",
-        "--python-version",
-        "3.12",
-        "--python-platform",
-        "x86_64-manylinux_2_35",
-    ]
-    resolved = [line.split("==")[0] for line in call(*compile_for_tpu, tmp_path / "all.txt").splitlines()]
-    assert {"tensorflow-tpu", "libtpu", "transformers", "pandas"} <= set(resolved)
+    file, *others = first[first.index("-r") + 1 :]
+    (tmp_path / "excluded.txt").write_text("libtpu")
+    pins = resolve_for_tpu(tmp_path, [f"-r {file}", *others], "--excludes", tmp_path / "excluded.txt")
+    resolved = [line.split("==")[0] for line in pins.splitlines()]
+    assert {"tensorflow-tpu", "transformers", "pandas"} <= set(resolved)
     assert "tensorflow" not in resolved
-    (tmp_path / "companions.txt").write_text("\n".join(second[second.index("--no-deps") + 1 : -1]))
-    assert "tensorflow-text==2.19.0" in call(*compile_for_tpu, "--no-deps", tmp_path / "companions.txt")
+    companions = second[second.index("--no-deps") + 1 : -1]
+    assert "tensorflow-text==2.19.0" in resolve_for_tpu(tmp_path, companions, "--no-deps")
+
+
+def test_libtpu_resolves_with_the_tpus_tensorflow(tmp_path):
+    """Apart from the other requirements, since some registries refuse this package."""
+    try:
+        pins = resolve_for_tpu(tmp_path, [f"-r {CHECKOUT / 'colab' / 'requirements-tpu.txt'}"])
+    except AssertionError as error:
+        if "libtpu was not found" in str(error) and "403 Forbidden" in str(error):
+            pytest.skip("the package registry refuses libtpu (403)")
+        raise
+    resolved = [line.split("==")[0] for line in pins.splitlines()]
+    assert {"tensorflow-tpu", "libtpu"} <= set(resolved)
+    assert "tensorflow" not in resolved
