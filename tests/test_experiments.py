@@ -1,7 +1,10 @@
 """Every experiment script, on the tiny model and a few pairs."""
 
+import contextlib
 import importlib
 import json
+import os
+import signal
 import subprocess
 import sys
 
@@ -69,3 +72,18 @@ def test_each_run_has_a_process_of_its_own_whose_mistakes_come_back(flags):
     refused = subprocess.run([*command, "--epochs", "2"], capture_output=True, text=True)
     assert refused.returncode == 2
     assert "epochs is 1 there and 2 now" in refused.stderr
+
+
+def test_a_run_checkpoints_and_stops_when_its_script_is_killed(flags, tmp_path):
+    command = [sys.executable, processes.CHECKOUT / "experiments" / "run_fullshot.py", *flags, "--epochs", "20000"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as parent:
+        try:
+            assert any("loss=" in line for line in parent.stderr)
+            parent.kill()
+            # The run's process shares this pipe, which therefore closes only when that process has ended too.
+            _, said = parent.communicate(timeout=120)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(parent.pid, signal.SIGKILL)
+    assert "Traceback" not in said
+    assert len(list(tmp_path.glob("runs/*/checkpoints/step-*"))) == 1

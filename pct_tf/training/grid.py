@@ -1,8 +1,11 @@
 """The runner that the experiment scripts share: a list of runs to train and score, which can be stopped at any time."""
 
 import multiprocessing
+import os
 import signal
+import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -92,8 +95,16 @@ def _in_new_process(job: Job, out: Path) -> list[dict[str, Any]]:
 
 
 def _child(job: Job, out: Path, sender: Connection) -> None:
-    with showing_notices():
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    with showing_notices(), suppress(BrokenPipeError):
         try:
             sender.send(run_job(job, out))
         except (InputError, OSError, KeyboardInterrupt) as error:
             sender.send(error)
+
+
+def _stop_with_parent() -> None:
+    """A killed script passes no signal on, and its child would go on holding the device and the run's lock."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
