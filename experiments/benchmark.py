@@ -19,10 +19,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from experiments.benchmarks import memory, reading, serving, transformer, vectors
 from experiments.benchmarks.small_models import lexical_rates, tiny_run
-from pct_tf.cli.experiment import name_list
+from experiments.runner.command_line import name_list
 from pct_tf.cli.main import run_guarded
 from pct_tf.errors import InputError
-from pct_tf.models.pretrained import DEFAULT_MODEL
+from pct_tf.settings.settings import DEFAULT_MODEL
 from pct_tf.storage import write_json
 
 Part = Callable[[argparse.Namespace, Path], dict[str, float]]

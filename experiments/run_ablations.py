@@ -12,9 +12,13 @@ Cost: four full-shot runs a seed; see run_fullshot.py, whose PCT and DP runs thi
 """
 
 import argparse
+import sys
+from pathlib import Path
 
-from pct_tf.cli.experiment import experiment_parser, run_experiment, seeded_jobs
-from pct_tf.training.grid import Job
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs
+from experiments.runner.grid import Job
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:

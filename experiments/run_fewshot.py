@@ -10,10 +10,14 @@ Cost on two CPU cores: at K = 16 about 20 minutes a PCT run and half that a base
 """
 
 import argparse
+import sys
+from pathlib import Path
 
-from pct_tf.cli.experiment import experiment_parser, name_list, number_list, run_experiment, seeded_jobs
-from pct_tf.training.grid import Job
-from pct_tf.training.settings import TRANSFORMER_METHODS
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.runner.command_line import experiment_parser, name_list, number_list, run_experiment, seeded_jobs
+from experiments.runner.grid import Job
+from pct_tf.settings.settings import TRANSFORMER_METHODS
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:

@@ -11,11 +11,15 @@ A trial that two cores finish within the hour: --seeds 1 --max-train 2000 --epoc
 """
 
 import argparse
+import sys
+from pathlib import Path
 
-from pct_tf.cli.experiment import experiment_parser, name_list, run_experiment, seeded_jobs
-from pct_tf.training.grid import Job
-from pct_tf.training.presets import fullshot_preset
-from pct_tf.training.settings import TRANSFORMER_METHODS
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.runner.command_line import experiment_parser, name_list, run_experiment, seeded_jobs
+from experiments.runner.grid import Job
+from pct_tf.settings.presets import fullshot_preset
+from pct_tf.settings.settings import TRANSFORMER_METHODS
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:

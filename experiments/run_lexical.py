@@ -10,24 +10,28 @@ then about 15 hours for the classifiers. Each run holds all seven tables, 1.7 GB
 """
 
 import argparse
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pct_tf import analysis, corpus
-from pct_tf.cli.experiment import keep_results, name_list, number_list
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.dissertation import shared_space
+from experiments.dissertation.tables import format_dissertation
+from experiments.runner import grid
+from experiments.runner.command_line import keep_results, name_list, number_list
+from pct_tf import corpus
 from pct_tf.cli.main import run_guarded
 from pct_tf.cli.options import add_field_flags, given_fields
 from pct_tf.corpus.catalog import MUSE_LANGUAGES
 from pct_tf.errors import InputError
-from pct_tf.lexical import shared_space
-from pct_tf.lexical.alignment import ALIGNERS, AlignmentSettings
-from pct_tf.lexical.skipgram import SkipGramSettings
 from pct_tf.lexical.table import vector_files
+from pct_tf.settings.settings import LEXICAL_METHODS, Execution, Settings
 from pct_tf.storage import write_json
 from pct_tf.tasks import load_task
-from pct_tf.training import grid
-from pct_tf.training.settings import LEXICAL_METHODS, Execution, Settings
+from pct_tf.vectors.alignment import ALIGNERS, AlignmentSettings
+from pct_tf.vectors.skipgram import SkipGramSettings
 
 ENGLISH_TESTS = ("snli-dev", "snli-test", "multinli-dev", "multinli-test")
 FINE_TUNING = {"learning_rate": 3e-4}
@@ -127,7 +131,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.results:
         keep_results(results, arguments.results)
         write_json(arguments.results / "vectors.json", vectors)
-    print(analysis.format_dissertation(vectors["alignments"], results))
+    print(format_dissertation(vectors["alignments"], results))
 
 
 def parser() -> argparse.ArgumentParser:

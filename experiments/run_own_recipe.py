@@ -10,9 +10,13 @@ test with --sample 600, or 80 without.
 """
 
 import argparse
+import sys
+from pathlib import Path
 
-from pct_tf.cli.experiment import experiment_parser, number_list, run_experiment, seeded_jobs
-from pct_tf.training.grid import Job
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.runner.command_line import experiment_parser, number_list, run_experiment, seeded_jobs
+from experiments.runner.grid import Job
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:

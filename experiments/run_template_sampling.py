@@ -8,10 +8,14 @@ Cost: three full-shot runs a seed; see run_fullshot.py, whose PCT runs this reus
 """
 
 import argparse
+import sys
+from pathlib import Path
 
-from pct_tf.cli.experiment import experiment_parser, run_experiment, seeded_jobs
-from pct_tf.training.grid import Job
-from pct_tf.training.presets import fullshot_preset
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs
+from experiments.runner.grid import Job
+from pct_tf.settings.presets import fullshot_preset
 
 NAMES = {"uniform": "xnli-pct", "proportional": "xnli-pct-proportional", "inverse": "xnli-pct-inverse"}
 

@@ -8,10 +8,14 @@ Cost: 5.9 million pairs, an estimated 4 to 20 hours a run on one TPU v5e core. A
 """
 
 import argparse
+import sys
+from pathlib import Path
 
-from pct_tf.cli.experiment import experiment_parser, name_list, run_experiment, seeded_jobs
-from pct_tf.training.grid import Job
-from pct_tf.training.settings import TRANSFORMER_METHODS
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.runner.command_line import experiment_parser, name_list, run_experiment, seeded_jobs
+from experiments.runner.grid import Job
+from pct_tf.settings.settings import TRANSFORMER_METHODS
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:

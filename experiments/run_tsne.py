@@ -7,9 +7,14 @@ Cost: two full-shot runs; see run_fullshot.py, whose runs this reuses when --out
 takes about a quarter of an hour on two CPU cores.
 """
 
-from pct_tf.cli.experiment import experiment_parser, run_experiment, seeded_jobs
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs
+from experiments.runner.grid import Job
 from pct_tf.cli.plot import plot
-from pct_tf.training.grid import Job
 
 
 def main(argv: list[str] | None = None) -> int:

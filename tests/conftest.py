@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pct_tf.runtime import keep_freed_memory
+from pct_tf.devices.runtime import keep_freed_memory
 from tests import tiny
 
 # Test modules import TensorFlow themselves, before the package can make it quiet.

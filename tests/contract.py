@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 import pct_tf
-from pct_tf.batching import BatchPlan, Layout
+from pct_tf.devices.layout import Layout
+from pct_tf.models.batching import BatchPlan
 from tests import tiny
 
 
@@ -26,18 +27,18 @@ def check_contract(folder, pairs=None, **options):
     reloaded = pct_tf.load(run.path).predict(rows)
     np.testing.assert_allclose(reloaded.filter(like="probability_"), numbers, atol=1e-6, err_msg="save and load")
 
-    _check_loss_and_gradients(run._trained.predictor().system, pairs)
+    _check_loss_and_gradients(run._trained.predictor().classifier, pairs)
     return run
 
 
-def _check_loss_and_gradients(system, pairs):
+def _check_loss_and_gradients(classifier, pairs):
     import tensorflow as tf
 
     from pct_tf.models.dropout import Dropout
 
-    batch = next(iter(system.training_dataset(pairs, BatchPlan(len(pairs), len(pairs), 1, 1), Layout(), 0)))
+    batch = next(iter(classifier.training_dataset(pairs, BatchPlan(len(pairs), len(pairs), 1, 1), Layout(), 0)))
     part = {name: values[0] for name, values in batch.items()}
-    model = system.model
+    model = classifier.model
     with tf.GradientTape() as tape:
         wrong = tf.reduce_mean(model.pair_losses({**part, "labels": (part["labels"] + 1) % 3}, Dropout())[0]["loss"])
     assert wrong > tf.reduce_mean(model.pair_losses(part, Dropout())[0]["loss"]) + 0.1, "the loss follows the labels"

@@ -10,7 +10,9 @@ import sys
 
 import pytest
 
-from pct_tf.training import grid, loop, run
+from experiments.runner import grid
+from pct_tf.api import run
+from pct_tf.training import loop
 from tests import processes
 
 SCRIPTS = {

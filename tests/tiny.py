@@ -10,7 +10,7 @@ import pandas as pd
 import sentencepiece
 from safetensors.numpy import load_file, save_file
 
-from pct_tf.models.pretrained import _expected_shapes
+from pct_tf.backbone.pretrained import _expected_shapes
 from pct_tf.tasks import load_task
 
 SUBJECTS = ["man", "woman", "child", "dog", "cook", "pilot", "nurse", "judge"]

@@ -65,21 +65,22 @@ def xla(data_dir: Path, scratch: Path) -> Figures:
 
 
 def _compile_step(preset: str, accumulation: int, data_dir: str) -> list[int]:
-    from pct_tf.runtime import start_tensorflow
+    from pct_tf.devices.runtime import start_tensorflow
 
     start_tensorflow()
     import tensorflow as tf
 
-    from pct_tf.batching import BatchPlan, Layout
-    from pct_tf.training.cloze_recipe import prepare_cloze
+    from pct_tf.cloze.setup import prepare_cloze
+    from pct_tf.devices.layout import Layout
+    from pct_tf.models.batching import BatchPlan
+    from pct_tf.settings.presets import resolve
     from pct_tf.training.optimizers import make_optimizer
-    from pct_tf.training.presets import resolve
 
     task = load_task("xnli")
     settings, pairs = resolve(task, preset, {}), corpus.load_split(task, data_dir, "train").pairs
-    system, plan = prepare_cloze(task, settings, None)(), BatchPlan(len(pairs), settings.batch_size, 1, 1)
-    batch = next(iter(system.training_dataset(pairs, plan, Layout(1, accumulation, fixed_shapes=True), 0)))
-    model = system.model
+    classifier, plan = prepare_cloze(task, settings, None)(), BatchPlan(len(pairs), settings.batch_size, 1, 1)
+    batch = next(iter(classifier.training_dataset(pairs, plan, Layout(1, accumulation, fixed_shapes=True), 0)))
+    model = classifier.model
     model.fuse = model.short_draws = False
     model.compile(optimizer=make_optimizer(settings, plan.steps, model.trainable_variables)[0])
     tf.function(model.train_step, jit_compile=True, autograph=False).experimental_get_compiler_ir(batch)(

@@ -10,12 +10,14 @@ import pandas as pd
 import pct_tf
 from experiments.benchmarks.turns import serve
 from pct_tf import corpus
-from pct_tf.batching import BatchPlan, Layout
-from pct_tf.cloze.tokenizer import PAD
+from pct_tf.backbone.tokenizer import PAD
+from pct_tf.cloze.setup import make_setup
+from pct_tf.devices.layout import Layout
+from pct_tf.devices.strategy import start_devices
+from pct_tf.models.batching import BatchPlan
+from pct_tf.pairs import sample_rows
+from pct_tf.settings.settings import Settings
 from pct_tf.tasks import load_task
-from pct_tf.training.cloze_recipe import make_recipe
-from pct_tf.training.settings import Settings
-from pct_tf.training.strategy import start_devices
 
 Actions = dict[str, Callable[..., dict[str, Any]]]
 TASK = load_task("xnli")
@@ -25,18 +27,18 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
     devices = start_devices("cpu")
     import tensorflow as tf
 
-    from pct_tf.training.cloze_system import ClozeSystem, paired_questions
+    from pct_tf.cloze.classifier import ClozeClassifier, paired_questions
     from pct_tf.training.optimizers import make_optimizer
     from pct_tf.training.steps import step_runner
 
     settings = Settings(model=model, batch_size=int(batch_size))
-    system = ClozeSystem(make_recipe(TASK, settings, model), is_trained=False)
-    pairs = corpus.sample_rows(corpus.load_split(TASK, data_dir, "train").pairs, 2048, 0)
+    classifier = ClozeClassifier(make_setup(TASK, settings, model), is_trained=False)
+    pairs = sample_rows(corpus.load_split(TASK, data_dir, "train").pairs, 2048, 0)
     plan = BatchPlan(len(pairs), settings.batch_size, 1, 1)
-    questions = paired_questions(system.recipe, system.builder, pairs, plan, Layout())
-    system.model.compile(optimizer=make_optimizer(settings, plan.steps, system.model.trainable_variables)[0])
-    run_steps, batches = step_runner(devices.strategy, system.model, questions.dataset()), plan.batches()
-    config, labels = system.recipe.pretrained.config, pairs["label"].to_numpy()
+    questions = paired_questions(classifier.setup, classifier.builder, pairs, plan, Layout())
+    classifier.model.compile(optimizer=make_optimizer(settings, plan.steps, classifier.model.trainable_variables)[0])
+    run_steps, batches = step_runner(devices.strategy, classifier.model, questions.dataset()), plan.batches()
+    config, labels = classifier.setup.pretrained.config, pairs["label"].to_numpy()
 
     def step() -> dict[str, Any]:
         """One step, and its batch, for a peer to train on next."""
@@ -45,7 +47,7 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
             "loss": run_steps(1)["loss"],
             "pairs": len(rows),
             "questions": [[view[row].tolist() for row in rows] for view in views],
-            "answers": [system.recipe.label_ids[label][0] for label in labels[rows]],
+            "answers": [classifier.setup.label_ids[label][0] for label in labels[rows]],
             "config": config,
         }
 
@@ -101,12 +103,15 @@ def evaluation(run_folder: str, data_dir: str) -> Actions:
         from pct_tf.cloze.sampling import own_templates
 
         pairs = all_pairs.sample(sample, random_state=seed).reset_index(drop=True)
-        logits, system = run._trained.compute("label_logits", pairs, int, "own"), run._trained.predictor().system
-        builder, recipe = system.builder, system.recipe  # type: ignore[attr-defined]
+        logits, classifier = (
+            run._trained.compute("label_logits", pairs, int, "own"),
+            run._trained.predictor().classifier,
+        )
+        builder, setup = classifier.builder, classifier.setup  # type: ignore[attr-defined]
         templates = own_templates(pairs["language"], builder.languages, TASK.source_language)
         questions = builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
         ids = [questions[row].tolist() for row in range(sample)]
-        label_ids = [own[0] for own in recipe.label_ids]
+        label_ids = [own[0] for own in setup.label_ids]
         return {"pairs": sample, "logits": logits.tolist(), "questions": ids, "label_ids": label_ids}
 
     all_pairs = corpus.load_split(TASK, data_dir, "dev").pairs
@@ -115,16 +120,16 @@ def evaluation(run_folder: str, data_dir: str) -> Actions:
 
 def pipeline(model: str, data_dir: str) -> Actions:
     start_devices("cpu")
-    from pct_tf.training.cloze_system import paired_questions, question_builder
+    from pct_tf.cloze.classifier import paired_questions, question_builder
 
     sample = corpus.load_split(TASK, data_dir, "train").pairs
-    recipe = make_recipe(TASK, Settings(), model)
+    setup = make_setup(TASK, Settings(), model)
 
     def batches(count: int) -> dict[str, Any]:
         """With fixed shapes, the slower way, which packs every batch twice."""
         pairs = pd.concat([sample] * -(-count // len(sample)), ignore_index=True)[:count]
         plan, layout = BatchPlan(count, 64, 1, 1), Layout(fixed_shapes=True)
-        questions = paired_questions(recipe, question_builder(recipe), pairs, plan, layout)
+        questions = paired_questions(setup, question_builder(setup), pairs, plan, layout)
         seen = sum(int(np.count_nonzero(batch["weights"])) for batch in questions.dataset().as_numpy_iterator())
         return {"pairs": seen, "rows": questions.spec["input_ids"].shape[1]}
 

@@ -18,9 +18,9 @@ import psutil
 
 import pct_tf
 from pct_tf import corpus
+from pct_tf.export.loaded import LoadedModel
+from pct_tf.export.signature_names import INPUTS
 from pct_tf.serving.limits import Limits
-from pct_tf.serving.loaded import LoadedModel
-from pct_tf.serving.protocol import INPUTS
 from pct_tf.tasks import load_task
 
 _BATCH, _CLIENTS = 64, 16

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pct_tf.runtime import peak_memory_gb
+from pct_tf.devices.runtime import peak_memory_gb
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 Ask = Callable[..., dict[str, Any]]

@@ -4,10 +4,10 @@ import argparse
 
 from pct_tf import demo
 from pct_tf.analysis import format_scores
+from pct_tf.api.by_hand import read_pairs
+from pct_tf.api.train import train
 from pct_tf.cli.options import add_field_flags, given_fields
-from pct_tf.training.by_hand import read_pairs
-from pct_tf.training.settings import Execution, Settings
-from pct_tf.training.train import train
+from pct_tf.settings.settings import Execution, Settings
 
 _SHOWN = {"en": 0, "de": 1, "ru": 2, "zh": 9, "sw": 14}
 

@@ -4,10 +4,10 @@ import argparse
 import time
 
 from pct_tf.cli.options import add_field_flags
-from pct_tf.runtime import library_versions
-from pct_tf.training.devices import count_tpu_chips
-from pct_tf.training.settings import Execution, Settings
-from pct_tf.training.strategy import start_devices
+from pct_tf.devices.detection import count_tpu_chips
+from pct_tf.devices.runtime import library_versions
+from pct_tf.devices.strategy import start_devices
+from pct_tf.settings.settings import Execution, Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,10 +4,10 @@ import argparse
 import json
 
 from pct_tf.analysis import format_scores
+from pct_tf.api.run import load
 from pct_tf.cli.options import add_run_argument
 from pct_tf.cli.reading import add_reading_flags, read_options
 from pct_tf.corpus import SCENARIOS
-from pct_tf.training.run import load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

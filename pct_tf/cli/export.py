@@ -2,8 +2,8 @@
 
 import argparse
 
-from pct_tf.serving.export import FORMATS
-from pct_tf.training.run import load
+from pct_tf.api.run import load
+from pct_tf.export.formats import FORMATS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Sequence
 
 from pct_tf import __version__
+from pct_tf.devices.runtime import keep_freed_memory
 from pct_tf.errors import InputError
 from pct_tf.progress import showing_notices
-from pct_tf.runtime import keep_freed_memory
 
 COMMANDS = {
     "demo": "train XLM-R on a small built-in sample and test it in 15 languages",

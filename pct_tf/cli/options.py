@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pct_tf.errors import InputError
-from pct_tf.training.settings import Execution, Settings, field_names, value_type
+from pct_tf.settings.settings import Execution, Settings, field_names, value_type
 
 _FLAGS = {"continue_from": "--from"}
 _PLACEHOLDERS = {int: "N", float: "X", tuple: "A,B,...", str: "NAME"}

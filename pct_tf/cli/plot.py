@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from pct_tf import analysis
 from pct_tf.cli.options import add_field_flags, refuse_existing
-from pct_tf.training.mask_states import PAIRS_A_LANGUAGE, mask_states
-from pct_tf.training.settings import Execution
-from pct_tf.training.trained import Trained
+from pct_tf.report import check_figure_path, plot_mask_states
+from pct_tf.run.mask_states import PAIRS_A_LANGUAGE, mask_states
+from pct_tf.run.trained import Trained
+from pct_tf.settings.settings import Execution
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,10 +29,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def plot(runs: Sequence[str | Path], out: Path, data_dir: str, sample: int | None, strategy: str) -> None:
-    analysis.check_figure_path(out)
+    check_figure_path(out)
     loaded = [Trained(path, strategy) for path in runs]
     panels = mask_states(loaded, data_dir, PAIRS_A_LANGUAGE if sample is None else sample)
-    for panel in analysis.plot_mask_states(panels, loaded[0].task.labels, out, 0)["panels"]:
+    for panel in plot_mask_states(panels, loaded[0].task.labels, out, 0)["panels"]:
         mixing = "unknown" if panel["mixing"] is None else f"{panel['mixing']:.2f}"
         print(f"({panel['panel']}) {panel['title']}, {' '.join(panel['languages'])}: language mixing {mixing}")
     print(out)

@@ -3,11 +3,11 @@
 import argparse
 import json
 
-from pct_tf import corpus
 from pct_tf.cli.options import add_run_argument, refuse_existing
 from pct_tf.cli.reading import add_reading_flags, read_options
-from pct_tf.training.prediction import predict_chunks
-from pct_tf.training.trained import Trained
+from pct_tf.pairs import check_output_path, write_predictions
+from pct_tf.run.prediction import predict_chunks
+from pct_tf.run.trained import Trained
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +23,9 @@ def run(arguments: argparse.Namespace) -> None:
     trained = Trained(arguments.run, arguments.strategy)
     chunks = predict_chunks(trained, arguments.file, read_options(arguments))
     if arguments.out:
-        corpus.check_output_path(arguments.out)
+        check_output_path(arguments.out)
         refuse_existing(arguments.out, arguments.overwrite)
-        corpus.write_predictions(arguments.out, chunks)
+        write_predictions(arguments.out, chunks)
         return
     labels = trained.task.labels
     for _, results in chunks:

@@ -25,20 +25,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from pct_tf import analysis  # pandas and scipy would slow --help
+    from pct_tf.report import (
+        build_report,
+        format_latex,
+        format_markdown,
+        format_report,
+        format_scores_csv,
+        write_report,
+    )
 
-    report = analysis.build_report(
+    report = build_report(
         analysis.read_results(arguments.runs),
         baseline=arguments.baseline,
         split=arguments.split,
         scenario=arguments.scenario,
     )
     if arguments.out:
-        names = ", ".join(path.name for path in analysis.write_report(report, arguments.out))
+        names = ", ".join(path.name for path in write_report(report, arguments.out))
         print(f"wrote {names} in {arguments.out}", file=sys.stderr)
     formats = {
-        "text": analysis.format_report,
-        "markdown": analysis.format_markdown,
-        "latex": analysis.format_latex,
-        "csv": analysis.format_scores_csv,
+        "text": format_report,
+        "markdown": format_markdown,
+        "latex": format_latex,
+        "csv": format_scores_csv,
     }
     print(formats[arguments.format](report))

@@ -3,16 +3,16 @@
 import argparse
 from pathlib import Path
 
-from pct_tf import corpus
+from pct_tf.backbone.pretrained import locate_tokenizer
+from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.cli.options import add_field_flags, add_tokenizer_flags, refuse_existing
 from pct_tf.cli.reading import add_reading_flags, read_options
-from pct_tf.cloze.tokenizer import Tokenizer
+from pct_tf.cloze.task_tools import check_prompt, new_task_text
 from pct_tf.errors import InputError
-from pct_tf.models.pretrained import locate_tokenizer
+from pct_tf.pairs import file_labels
+from pct_tf.settings.settings import Settings
 from pct_tf.storage import write_text
 from pct_tf.tasks import load_task, normalize_language
-from pct_tf.training.settings import Settings
-from pct_tf.training.task_tools import check_prompt, new_task_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run_new(arguments: argparse.Namespace) -> None:
     if arguments.out:
         refuse_existing(arguments.out, arguments.overwrite)
-    labels, languages = corpus.file_labels(arguments.file, read_options(arguments))
+    labels, languages = file_labels(arguments.file, read_options(arguments))
     language = normalize_language(arguments.language or next(iter(languages), "en"))
     name = Path(arguments.out or arguments.file).name.split(".")[0]
     text = new_task_text(name, labels, language, Tokenizer(locate_tokenizer(arguments.model)))

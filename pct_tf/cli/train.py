@@ -2,12 +2,12 @@
 
 import argparse
 
+from pct_tf.api.train import train
 from pct_tf.cli.options import add_field_flags, add_task_flag, given_fields
 from pct_tf.cli.reading import add_reading_flags, read_options
-from pct_tf.training.presets import PRESETS
-from pct_tf.training.run_folder import RunFolder
-from pct_tf.training.settings import Execution, Settings
-from pct_tf.training.train import train
+from pct_tf.run.folder import RunFolder
+from pct_tf.settings.presets import PRESETS
+from pct_tf.settings.settings import Execution, Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

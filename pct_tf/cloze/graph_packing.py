@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
+from pct_tf.backbone.tokenizer import PAD
 from pct_tf.cloze.packing import USUAL_WIDTH
-from pct_tf.cloze.tokenizer import PAD
 
 # The packing is made at each of these widths above the least, and the one with the fewest slots wins.
 _EXTRA_WIDTHS = tuple(range(0, 24, 2))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pct_tf.cloze.tokenizer import PAD
+from pct_tf.backbone.tokenizer import PAD
 
 USUAL_WIDTH = 128
 

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from pct_tf.batch_dataset import batch_dataset
-from pct_tf.batching import FILLER, Batch, BatchPlan, Layout, deal, targets
 from pct_tf.cloze.packing import lay_out, pack, row_width
 from pct_tf.cloze.questions import QuestionBuilder, Questions
 from pct_tf.cloze.sampling import draw_other_templates
+from pct_tf.devices.layout import Layout
+from pct_tf.models.batch_dataset import batch_dataset
+from pct_tf.models.batching import FILLER, Batch, BatchPlan, deal, targets
 
 # Prediction packs this many questions at a time, and runs about this many tokens at a time on each device.
 _PACKING_WINDOW = 512

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
-from pct_tf.cloze.template_parts import FIXED, HYPOTHESIS, PREMISE, TEXT, part_tables
-from pct_tf.cloze.tokenizer import UNKNOWN, Tokenizer
+from pct_tf.backbone.tokenizer import UNKNOWN, Tokenizer
+from pct_tf.cloze.segments import FIXED, HYPOTHESIS, PREMISE, TEXT, segment_tables
 from pct_tf.tasks import Template
 
 _CHUNK = 4096
@@ -44,7 +44,7 @@ class QuestionBuilder(tf.Module):
         self.max_length = max_length
         self._mask = tokenizer.mask
         self._strip_punctuation = strip_punctuation
-        self._tables = part_tables(tokenizer, templates, max_length)
+        self._tables = segment_tables(tokenizer, templates, max_length)
         self.sentencepiece = tensorflow_text.SentencepieceTokenizer(tokenizer.model)
         strings, numbers = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
         self._traced = tf.function(self.build, input_signature=[strings, strings, numbers], autograph=False)
@@ -54,19 +54,19 @@ class QuestionBuilder(tf.Module):
         if self._strip_punctuation:
             premise, hypothesis = (tf.strings.regex_replace(s, r"[\p{P}\p{Z}\s]+$", "") for s in (premise, hypothesis))
         tables = self._tables
-        # Each of these is [questions, parts].
+        # Each of these is [questions, segments].
         kinds, texts, runs, fixed_starts, fixed_lengths = (
             tf.gather(table, template)
             for table in (tables.kinds, tables.texts, tables.runs, tables.starts, tables.lengths)
         )
-        count, parts = tf.shape(kinds)[0], tables.kinds.shape[1]
+        count, segments = tf.shape(kinds)[0], tables.kinds.shape[1]
         is_premise, is_hypothesis = kinds == PREMISE, kinds == HYPOTHESIS
 
-        # Whole: parts with no special token between them are one text, whose ids stand at its first part.
+        # Whole: segments with no special token between them are one text, whose ids stand at its first segment.
         texts = tf.where(is_premise, premise[:, None], tf.where(is_hypothesis, hypothesis[:, None], texts))
-        run_of_part = tf.reshape(runs + parts * tf.range(count)[:, None], [-1])
-        joined = tf.strings.unsorted_segment_join(tf.reshape(texts, [-1]), run_of_part, count * parts)
-        whole_ids, whole_starts, whole_lengths = self._tokenize(joined, [count, parts])
+        run_of_segment = tf.reshape(runs + segments * tf.range(count)[:, None], [-1])
+        joined = tf.strings.unsorted_segment_join(tf.reshape(texts, [-1]), run_of_segment, count * segments)
+        whole_ids, whole_starts, whole_lengths = self._tokenize(joined, [count, segments])
         whole_starts = tf.where(kinds == FIXED, fixed_starts, whole_starts + len(tables.ids))
         whole_lengths = tf.where(kinds == FIXED, fixed_lengths, whole_lengths)
         too_long = tf.reduce_sum(whole_lengths, 1, keepdims=True) > self.max_length

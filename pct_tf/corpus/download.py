@@ -8,9 +8,9 @@ from pathlib import Path
 import requests
 from filelock import FileLock
 
-from pct_tf.corpus import options as limits
 from pct_tf.corpus.catalog import Remote
 from pct_tf.errors import InputError
+from pct_tf.pairs import options as limits
 from pct_tf.progress import progress_bar
 
 # The address of a server that holds a copy of a data folder. When it is set, no other is asked.

@@ -11,11 +11,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from pct_tf.corpus import catalog
-from pct_tf.corpus import options as limits
 from pct_tf.corpus.catalog import Remote
-from pct_tf.corpus.grid import Blob
-from pct_tf.corpus.sources import file_blob
 from pct_tf.errors import InputError
+from pct_tf.pairs import options as limits
+from pct_tf.pairs.grid import Blob
+from pct_tf.pairs.sources import file_blob
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import tensorflow as tf
 
-from pct_tf.batch_dataset import batch_dataset
-from pct_tf.batching import FILLER, Batch, BatchPlan, Layout, deal, targets
+from pct_tf.devices.layout import Layout
 from pct_tf.lexical.table import PADDING
+from pct_tf.models.batch_dataset import batch_dataset
+from pct_tf.models.batching import FILLER, Batch, BatchPlan, deal, targets
 
 SIDES = ("premise", "hypothesis")
 # Training sorts this many batches at a time by length.

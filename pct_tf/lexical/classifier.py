@@ -1,4 +1,4 @@
-"""A word-vector network with the way from text to its inputs: the `System` of this family."""
+"""A word-vector network with the way from text to its inputs: the `Classifier` of this family."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,24 +8,27 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from pct_tf.batching import Batch, BatchPlan, Layout
+from pct_tf.devices.layout import Layout
 from pct_tf.errors import InputError
 from pct_tf.lexical import batches, stored
-from pct_tf.lexical.lookup import TextModule, WordLookup
+from pct_tf.lexical.lookup import LexicalTextModule, WordLookup
 from pct_tf.lexical.networks import NETWORKS
-from pct_tf.lexical.table import FIRST_WORD_ROW, Table
-from pct_tf.lexical.words import check_spaced_language
+from pct_tf.lexical.table import FIRST_WORD_ROW, VectorTable
+from pct_tf.models.batching import Batch, BatchPlan
 from pct_tf.progress import notice
+from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Task
-from pct_tf.training.settings import Settings
+from pct_tf.vectors.words import check_spaced_language
 
 _TEXTS_AT_ONCE = 16_384
 # More unknown words than this share draw a notice.
 _UNKNOWN_SHARE = 0.25
 
 
-class Classifier:
-    def __init__(self, task: Task, settings: Settings, table: Table, weights: dict[str, np.ndarray] | None) -> None:
+class LexicalClassifier:
+    def __init__(
+        self, task: Task, settings: Settings, table: VectorTable, weights: dict[str, np.ndarray] | None
+    ) -> None:
         self._task, self._settings, self._words = task, settings, table.words
         self.lookup = WordLookup(table.words)
         self.model = NETWORKS[settings.method](
@@ -65,12 +68,12 @@ class Classifier:
 
     def save(self, folder: Path) -> None:
         weights = {variable.name: variable.numpy() for variable in self.model.trainable_variables}
-        table = Table(self._words, self.model.table.numpy())
+        table = VectorTable(self._words, self.model.table.numpy())
         stored.write(folder, stored.Stored(table, weights, self._settings.vectors, self._settings.hidden_size))
 
     def text_module(self) -> tf.Module:
         source, max_length = self._task.source_language, self._settings.max_length
-        return TextModule(self.model, self.lookup, list(self._words), source, max_length)
+        return LexicalTextModule(self.model, self.lookup, list(self._words), source, max_length)
 
     def _encode(self, pairs: pd.DataFrame) -> batches.Pairs:
         if missing := sorted({*pairs["language"].unique(), *pairs["premise_language"].unique()} - set(self._words)):

@@ -30,7 +30,7 @@ class WordLookup(tf.Module):
         return words.with_values(tf.cast(tf.where(rows < 0, unknown, rows), tf.int32))
 
 
-class TextModule(tf.Module):
+class LexicalTextModule(tf.Module):
     """Raw pairs to label logits. Both sentences are read in the one `language`."""
 
     def __init__(

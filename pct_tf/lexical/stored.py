@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from pct_tf.errors import InputError
-from pct_tf.lexical.table import FIRST_WORD_ROW, Table
+from pct_tf.lexical.table import FIRST_WORD_ROW, VectorTable
 from pct_tf.storage import read_versioned_json, write_json
 
 FORMAT_VERSION = 1
@@ -19,7 +19,7 @@ _FIX = "Copy the run folder again, or train it again."
 
 @dataclass(frozen=True)
 class Stored:
-    table: Table
+    table: VectorTable
     weights: dict[str, np.ndarray]
     # The settings that it was made with. The folder of vectors is never read again.
     vectors: str | None
@@ -36,7 +36,7 @@ def read(folder: Path) -> Stored:
     record = read_versioned_json(folder / WORDS, FORMAT_VERSION)
     try:
         weights = load_file(folder / WEIGHTS)
-        table = Table(record["words"], weights.pop("table"))
+        table = VectorTable(record["words"], weights.pop("table"))
         model = Stored(table, weights, record["vectors"], record["hidden_size"])
     except (KeyError, OSError, SafetensorError) as error:
         raise InputError(f"the model in {folder} is damaged ({error}). {_FIX}") from error

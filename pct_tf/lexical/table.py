@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from pct_tf.errors import InputError
-from pct_tf.lexical.vector_files import read_vectors
-from pct_tf.lexical.vectors import WordVectors, unit_length
-from pct_tf.lexical.words import check_spaced_language
 from pct_tf.progress import notice
+from pct_tf.vectors.vector_files import read_vectors
+from pct_tf.vectors.word_vectors import WordVectors, unit_length
+from pct_tf.vectors.words import check_spaced_language
 
 PADDING = 0
 # As in Parikh et al. (2016), a word with no vector is hashed to a random one, so that it still matches itself.
@@ -23,7 +23,7 @@ _FEWEST_SHARED_WORDS = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class VectorTable:
     """`matrix` has a row of zeros for padding, the rows for unknown words, and then each language's `words` in turn."""
 
     words: dict[str, list[str]]
@@ -55,7 +55,7 @@ def vector_files(folder: Path, source_language: str) -> dict[str, Path]:
     return {source_language: files.pop(source_language), **files}
 
 
-def read_table(folder: Path, source_language: str) -> Table:
+def read_table(folder: Path, source_language: str) -> VectorTable:
     files = vector_files(folder, source_language)
     source = read_vectors(files[source_language])
     unknown = unit_length(np.random.default_rng(0).normal(size=(UNKNOWN_ROWS, source.dimension)))
@@ -65,7 +65,7 @@ def read_table(folder: Path, source_language: str) -> Table:
         _check_aligned(vectors, source, path, files[source_language])
         words[language] = list(vectors.rows)
         blocks.append(vectors.matrix[list(vectors.rows.values())])
-    return Table(words, np.concatenate(blocks))
+    return VectorTable(words, np.concatenate(blocks))
 
 
 def _check_aligned(vectors: WordVectors, source: WordVectors, path: Path, source_path: Path) -> None:

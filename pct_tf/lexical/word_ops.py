@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from pct_tf.lexical.words import SPACE, SPELLING_RULES, WORD_PATTERN
+from pct_tf.vectors.words import SPACE, SPELLING_RULES, WORD_PATTERN
 
 
 def split_words(texts: tf.Tensor) -> tf.RaggedTensor:

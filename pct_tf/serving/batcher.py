@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pct_tf.serving.protocol import INPUTS, Columns, count_pairs
+from pct_tf.export.signature_names import INPUTS, Columns
+from pct_tf.serving.protocol import count_pairs
 
 _BATCH_PAIRS = 64
 # Clients that were just answered often ask again at once. Waiting for them, this share of the last batch's time

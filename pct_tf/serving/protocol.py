@@ -6,11 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pct_tf.errors import InputError
-
-SIGNATURE = "serving_default"
-INPUTS = ("premise", "hypothesis", "language")
-# The model's inputs or outputs by name, each with a value for every pair.
-Columns = dict[str, list[Any]]
+from pct_tf.export.signature_names import INPUTS, SIGNATURE, Columns
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", type(None): "null"}
 

@@ -11,10 +11,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from pct_tf.errors import InputError
+from pct_tf.export.loaded import LoadedModel
+from pct_tf.export.signature_names import SIGNATURE, Columns
 from pct_tf.serving.batcher import Batcher, QueueFull
 from pct_tf.serving.limits import Limits
-from pct_tf.serving.loaded import LoadedModel
-from pct_tf.serving.protocol import SIGNATURE, Columns, count_pairs, parse_request
+from pct_tf.serving.protocol import count_pairs, parse_request
 
 _BODY_SECONDS = 30.0
 

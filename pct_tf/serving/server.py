@@ -9,10 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pct_tf.errors import InputError, import_extra
+from pct_tf.export.folders import latest_version
+from pct_tf.export.loaded import LoadedModel
 from pct_tf.progress import notice
-from pct_tf.serving.folders import latest_version
 from pct_tf.serving.limits import Limits
-from pct_tf.serving.loaded import LoadedModel
 
 
 def serve(folder: str | Path, host: str, port: int, name: str, limits: Limits, ready: Callable[[str], object]) -> None:

@@ -9,21 +9,21 @@ import pandas as pd
 import tensorflow as tf
 from scipy.special import log_softmax
 
-from pct_tf import corpus
-from pct_tf.batching import BatchPlan
+from pct_tf.cloze import match_fit
+from pct_tf.corpus.training_data import TrainingData
+from pct_tf.devices.runtime import peak_memory_gb
+from pct_tf.devices.strategy import Devices
 from pct_tf.errors import InputError
+from pct_tf.models.batching import BatchPlan
+from pct_tf.pairs import sample_rows
 from pct_tf.progress import muted_notices, notice, progress_bar
-from pct_tf.runtime import peak_memory_gb
-from pct_tf.training import match_fit
+from pct_tf.run.folder import RunFolder
+from pct_tf.run.predictor import Predictor
+from pct_tf.settings.settings import Execution, Settings
 from pct_tf.training.checkpoints import Checkpoints, NotFiniteError, Progress
 from pct_tf.training.interruption import stop_requests
 from pct_tf.training.optimizers import current_rate, make_optimizer
-from pct_tf.training.predictor import Predictor
-from pct_tf.training.run_folder import RunFolder
-from pct_tf.training.settings import Execution, Settings
 from pct_tf.training.steps import step_runner
-from pct_tf.training.strategy import Devices
-from pct_tf.training.training_data import TrainingData
 
 _HISTORY_ROWS = 500
 _STEPS_PER_CALL_ON_ACCELERATORS = 32
@@ -41,7 +41,7 @@ class Trainer:
         devices: Devices,
         folder: RunFolder,
     ) -> None:
-        self.system = system = predictor.system
+        self.classifier = classifier = predictor.classifier
         self.predictor, self.data, self.folder = predictor, data, folder
         self.settings, self.execution, self.devices = settings, execution, devices
         self.plan = BatchPlan(
@@ -49,11 +49,11 @@ class Trainer:
         )
         self.checkpoints = Checkpoints(folder.checkpoints)
         self.progress = self.checkpoints.latest() or Progress()
-        trainable = system.model.trainable_variables
-        self.weights = trainable + system.model.fitted_variables
+        trainable = classifier.model.trainable_variables
+        self.weights = trainable + classifier.model.fitted_variables
         with devices.strategy.scope():
             self.optimizer, optimizer_state = make_optimizer(settings, self.plan.steps, trainable)
-            system.model.compile(optimizer=self.optimizer)
+            classifier.model.compile(optimizer=self.optimizer)
         self.state = self.weights + optimizer_state
         writes_events = execution.tensorboard and devices.is_chief
         self.events = tf.summary.create_file_writer(str(folder.path / "tensorboard")) if writes_events else None
@@ -86,8 +86,8 @@ class Trainer:
     def _steps(self) -> None:
         progress, execution = self.progress, self.execution
         layout = self.devices.training_layout(execution.accumulation)
-        dataset = self.system.training_dataset(self.data.train, self.plan, layout, progress.step)
-        run_steps = step_runner(self.devices.strategy, self.system.model, dataset)
+        dataset = self.classifier.training_dataset(self.data.train, self.plan, layout, progress.step)
+        run_steps = step_runner(self.devices.strategy, self.classifier.model, dataset)
         per_call = execution.steps_per_call or (1 if self.devices.kind == "cpu" else _STEPS_PER_CALL_ON_ACCELERATORS)
         periods = [self.plan.steps_per_epoch, *filter(None, [execution.checkpoint_every])]
         last_checkpoint = clock = time.monotonic()
@@ -148,16 +148,16 @@ class Trainer:
 
     def _compute(self, output: str, pairs: pd.DataFrame, seen_before: bool) -> np.ndarray:
         """What there is to say of some pairs, such as how many were cut, is said once."""
-        self.system.announce()
+        self.classifier.announce()
         values = self.predictor.compute(output, pairs)
         with muted_notices() if seen_before else nullcontext():
-            self.system.announce()
+            self.classifier.announce()
         return values
 
     def _fit_match(self) -> None:
-        pairs, match = self.data.train, self.system.model.token_match
+        pairs, match = self.data.train, self.classifier.model.token_match
         if len(pairs) > match_fit.MOST_PAIRS:
-            pairs = corpus.sample_rows(pairs, match_fit.MOST_PAIRS, self.settings.seed)
+            pairs = sample_rows(pairs, match_fit.MOST_PAIRS, self.settings.seed)
         scores = self._compute("match_scores", pairs, seen_before=True)
         if not np.isfinite(scores).all():
             raise NotFiniteError

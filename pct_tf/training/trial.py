@@ -6,14 +6,14 @@ import numpy as np
 import tensorflow as tf
 from transformers import TFXLMRobertaForMaskedLM, XLMRobertaConfig
 
-from pct_tf.batching import targets
-from pct_tf.cloze.tokenizer import END, START
+from pct_tf.backbone.tokenizer import END, START
+from pct_tf.cloze.pct import PCTModel
+from pct_tf.devices.strategy import Devices
 from pct_tf.errors import InputError
-from pct_tf.models.pct import PCTModel
+from pct_tf.models.batching import targets
+from pct_tf.settings.settings import Settings
 from pct_tf.training.optimizers import make_optimizer
-from pct_tf.training.settings import Settings
 from pct_tf.training.steps import step_runner
-from pct_tf.training.strategy import Devices
 
 _VOCABULARY = 32
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from pct_tf.analysis import plot_mask_states
-from pct_tf.analysis.mask_states import language_mixing
 from pct_tf.errors import InputError
+from pct_tf.report import plot_mask_states
+from pct_tf.report.mask_states import language_mixing
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pct_tf.analysis import build_report, format_report
 from pct_tf.errors import InputError
+from pct_tf.report import build_report, format_report
 
 FULL = {"shots": None, "preset": "paper-fullshot"}
 LARGE = {"shots": None, "preset": "paper-large", "model": "FacebookAI/xlm-roberta-large"}

@@ -5,16 +5,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pct_tf import InputError, corpus
-from pct_tf.batching import FILLER, BatchPlan, Layout
+from pct_tf.backbone.tokenizer import PAD, START
+from pct_tf.cloze.classifier import paired_questions, question_builder
 from pct_tf.cloze.packing import pack
 from pct_tf.cloze.pipeline import prediction_batches
 from pct_tf.cloze.sampling import draw_other_templates, sampling_weights
-from pct_tf.cloze.tokenizer import PAD, START
-from pct_tf.models.pretrained import DEFAULT_MODEL
+from pct_tf.cloze.setup import make_setup
+from pct_tf.devices.layout import Layout
+from pct_tf.models.batching import FILLER, BatchPlan
+from pct_tf.settings.settings import DEFAULT_MODEL, Settings
 from pct_tf.tasks import load_task
-from pct_tf.training.cloze_recipe import make_recipe
-from pct_tf.training.cloze_system import paired_questions, question_builder
-from pct_tf.training.settings import Settings
 from tests import tiny
 
 TASK = load_task("xnli")
@@ -22,9 +22,9 @@ LANGUAGES = list(TASK.prompt().templates)
 
 
 def questions_of(model, pairs, batch_size=8, layout=None, epochs=3, **changes):
-    recipe = make_recipe(TASK, Settings(**changes), model)
+    setup = make_setup(TASK, Settings(**changes), model)
     plan = BatchPlan(len(pairs), batch_size, epochs, seed=1)
-    return paired_questions(recipe, question_builder(recipe), pairs, plan, layout or Layout())
+    return paired_questions(setup, question_builder(setup), pairs, plan, layout or Layout())
 
 
 def question_at(input_ids, slot):
@@ -95,7 +95,7 @@ def test_the_other_language_is_drawn_once_unless_fresh_templates_are_asked_for(t
 
 def test_a_translated_pair_is_first_asked_in_its_own_language(tiny_model):
     pairs = tiny.make_pairs(60, language="de")
-    tokenizer = make_recipe(TASK, Settings(), tiny_model).tokenizer
+    tokenizer = make_setup(TASK, Settings(), tiny_model).tokenizer
     original, augmented = questions_of(tiny_model, pairs).views(0)
     assert all("Frage:" in tokenizer.decode(original[row].tolist()) for row in range(60))
     assert not any("Frage:" in tokenizer.decode(augmented[row].tolist()) for row in range(60))

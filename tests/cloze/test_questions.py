@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from transformers import XLMRobertaTokenizer
 
 import pct_tf
+from pct_tf.backbone.pretrained import locate_tokenizer
+from pct_tf.backbone.tokenizer import END, PAD, START, Tokenizer
 from pct_tf.cloze.questions import QuestionBuilder
-from pct_tf.cloze.tokenizer import END, PAD, START, Tokenizer
-from pct_tf.models.pretrained import DEFAULT_MODEL, locate_tokenizer
+from pct_tf.settings.settings import DEFAULT_MODEL
 from pct_tf.tasks import LabelWord, load_task
 from tests import tiny
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from pct_tf.corpus import load_corpus, load_split, options
+from pct_tf.corpus import load_corpus, load_split
 from pct_tf.errors import InputError
+from pct_tf.pairs import options
 
 XNLI_TEST = (
     "language\tgold_label\tsentence1\tsentence2\tpairID\tsentence1_tokenized\n"

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pct_tf.corpus import ReadOptions, file_labels, options, read_pairs, stream_pairs
 from pct_tf.errors import InputError
+from pct_tf.pairs import ReadOptions, file_labels, options, read_pairs, stream_pairs
 
 
 def labelled(*labels):

@@ -1,7 +1,8 @@
 import pyarrow.parquet as pq
 import pytest
 
-from pct_tf.corpus import load_corpus, load_scenario, load_split, read_pairs, stream_pairs
+from pct_tf.corpus import load_corpus, load_scenario, load_split
+from pct_tf.pairs import read_pairs, stream_pairs
 
 pytestmark = pytest.mark.real
 

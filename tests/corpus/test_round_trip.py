@@ -9,8 +9,8 @@ import pandas as pd
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pct_tf.corpus import ReadOptions, read_pairs
 from pct_tf.errors import InputError
+from pct_tf.pairs import ReadOptions, read_pairs
 
 HEADER = ["premise", "hypothesis", "label"]
 AWKWARD = st.sampled_from([*'"""\',,;|\t\t\n\n \\=#{[a', '""', "NA", "1.0", "é", "雨", "\u2028", "\x85", "\ufeff"])

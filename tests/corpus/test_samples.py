@@ -2,8 +2,8 @@ import hashlib
 
 import pytest
 
-from pct_tf.corpus import hold_out, pair_keys, read_pairs, sample_rows, sample_shots, table_hash
 from pct_tf.errors import InputError
+from pct_tf.pairs import hold_out, pair_keys, read_pairs, sample_rows, sample_shots, table_hash
 
 
 @pytest.fixture

@@ -1,8 +1,9 @@
 import pandas as pd
 import pytest
 
-from pct_tf.corpus import load_scenario, read_pairs, scenario_from_table
+from pct_tf.corpus import load_scenario, scenario_from_table
 from pct_tf.errors import InputError
+from pct_tf.pairs import read_pairs
 
 
 def records(code, rows=range(30), ids=None):

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from pct_tf.corpus import ReadOptions, options, read_pairs
 from pct_tf.errors import InputError
+from pct_tf.pairs import ReadOptions, options, read_pairs
 
 TSV = "premise\thypothesis\tlabel\n"
 CSV = "premise,hypothesis,label\n"

@@ -6,8 +6,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from pct_tf.corpus import check_output_path, write_predictions
 from pct_tf.errors import InputError
+from pct_tf.pairs import check_output_path, write_predictions
 
 NAMES = ["premise", "Label", "score", "predicted_label", "probability_yes", "problem"]
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pct_tf.lexical.dictionary import Dictionary
-from pct_tf.lexical.vectors import WordVectors, unit_length
+from pct_tf.vectors.dictionary import Dictionary
+from pct_tf.vectors.word_vectors import WordVectors, unit_length
 from tests.lexical import made_up
 
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from pct_tf.lexical.vector_files import write_vectors
-from pct_tf.lexical.vectors import WordVectors, unit_length
+from pct_tf.vectors.vector_files import write_vectors
+from pct_tf.vectors.word_vectors import WordVectors, unit_length
 from tests import tiny
 
 WORDS = [*tiny.SUBJECTS, *tiny.ACTIONS, *tiny.CUES, "the", "and", "at"]

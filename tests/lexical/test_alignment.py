@@ -3,13 +3,13 @@ import pytest
 from scipy.linalg import orthogonal_procrustes
 
 from pct_tf.errors import InputError
-from pct_tf.lexical import neighbours
-from pct_tf.lexical.alignment import AlignmentSettings, align
-from pct_tf.lexical.dictionary import Dictionary
-from pct_tf.lexical.procrustes import procrustes, refined_procrustes
-from pct_tf.lexical.rcsls import rcsls, rcsls_loss
-from pct_tf.lexical.retrieval import evaluate_retrieval
-from pct_tf.lexical.vectors import WordVectors, unit_length
+from pct_tf.vectors import neighbours
+from pct_tf.vectors.alignment import AlignmentSettings, align
+from pct_tf.vectors.dictionary import Dictionary
+from pct_tf.vectors.procrustes import procrustes, refined_procrustes
+from pct_tf.vectors.rcsls import rcsls, rcsls_loss
+from pct_tf.vectors.retrieval import evaluate_retrieval
+from pct_tf.vectors.word_vectors import WordVectors, unit_length
 
 
 def points(count, dimension, seed):
@@ -78,7 +78,7 @@ def test_the_rcsls_loss_is_the_papers_and_its_gradient_the_numerical_one():
 
 @pytest.mark.parametrize("constrained", [False, True])
 def test_the_rcsls_loss_never_rises_even_from_a_step_that_is_too_long(monkeypatch, constrained):
-    monkeypatch.setattr("pct_tf.lexical.rcsls.FIRST_STEP_SIZE", 1000.0)
+    monkeypatch.setattr("pct_tf.vectors.rcsls.FIRST_STEP_SIZE", 1000.0)
     sources, targets = points(200, 6, 1), points(200, 6, 2)
     pairs = np.stack([np.arange(80)] * 2, axis=1)
     descent = rcsls(sources, targets, pairs, steps=15, constrained=constrained)

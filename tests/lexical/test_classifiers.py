@@ -9,8 +9,8 @@ import pytest
 
 import pct_tf
 from pct_tf.cli.main import main
+from pct_tf.settings import presets
 from pct_tf.tasks import load_task
-from pct_tf.training import presets
 from tests import tiny
 from tests.contract import check_contract
 from tests.lexical import made_up

@@ -1,6 +1,6 @@
 """The dissertation's tables, from results that are spread over many runs."""
 
-from pct_tf.analysis import format_dissertation
+from experiments.dissertation.tables import format_dissertation
 
 RETRIEVAL = {"csls": {"P@10": 0.3}, "nearest_neighbour": {"P@10": 0.2}, "coverage": 0.5}
 ALIGNMENTS = {name: {code: {"retrieval": RETRIEVAL} for code in ("fr", "el")} for name in ("procrustes", "rcsls")}

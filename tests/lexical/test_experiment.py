@@ -6,11 +6,12 @@ import re
 import pytest
 
 from experiments import run_lexical
+from experiments.dissertation import shared_space
+from experiments.runner import grid
 from pct_tf.analysis import read_results
-from pct_tf.lexical import shared_space
-from pct_tf.lexical.skipgram import SkipGramSettings
-from pct_tf.lexical.vector_files import read_vectors
-from pct_tf.training import grid, loop
+from pct_tf.training import loop
+from pct_tf.vectors.skipgram import SkipGramSettings
+from pct_tf.vectors.vector_files import read_vectors
 
 
 @pytest.fixture

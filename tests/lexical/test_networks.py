@@ -6,12 +6,13 @@ import tensorflow as tf
 import tf_keras as keras
 from scipy.special import softmax
 
-from pct_tf.batching import BatchPlan, Layout
+from pct_tf.devices.layout import Layout
 from pct_tf.lexical import batches
 from pct_tf.lexical.lookup import WordLookup
 from pct_tf.lexical.lstm import BidirectionalLSTM
 from pct_tf.lexical.networks import DecomposableAttention
 from pct_tf.lexical.table import FIRST_WORD_ROW, PADDING
+from pct_tf.models.batching import BatchPlan
 from pct_tf.models.dropout import Dropout
 
 

@@ -5,9 +5,9 @@ import pytest
 
 from pct_tf.errors import InputError
 from pct_tf.lexical.table import read_table, vector_files
-from pct_tf.lexical.vector_files import write_vectors
-from pct_tf.lexical.vectors import WordVectors
 from pct_tf.progress import showing_notices
+from pct_tf.vectors.vector_files import write_vectors
+from pct_tf.vectors.word_vectors import WordVectors
 from tests.lexical import made_up
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pct_tf.errors import InputError
-from pct_tf.lexical.dictionary import Dictionary, read_dictionary
-from pct_tf.lexical.vector_files import read_vectors, write_vectors
-from pct_tf.lexical.vectors import WordVectors, unit_length
+from pct_tf.vectors.dictionary import Dictionary, read_dictionary
+from pct_tf.vectors.vector_files import read_vectors, write_vectors
+from pct_tf.vectors.word_vectors import WordVectors, unit_length
 
 CLEAN = "3 2\nthe 3 4 \nήταν 0 -2 \n# 1e-3 0 \n"
 

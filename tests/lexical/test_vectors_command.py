@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pct_tf.cli.main import main
-from pct_tf.lexical.vector_files import read_vectors, write_vectors
+from pct_tf.vectors.vector_files import read_vectors, write_vectors
 
 
 def pct(*words):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pct_tf.errors import InputError
 from pct_tf.lexical import word_ops
-from pct_tf.lexical.words import check_spaced_language, check_spaced_text, split_words
+from pct_tf.vectors.words import check_spaced_language, check_spaced_text, split_words
 
 
 def split_in_graph(texts):

@@ -7,7 +7,7 @@ import sys
 
 import pandas as pd
 
-from pct_tf.serving.protocol import INPUTS
+from pct_tf.export.signature_names import INPUTS
 from pct_tf.tasks import load_task
 from tests import tiny
 

@@ -3,7 +3,7 @@ import functools
 import pytest
 
 import pct_tf
-from pct_tf.training.calibration import Calibration
+from pct_tf.run.calibration import Calibration
 from tests import tiny
 
 OFFSETS = {"en": [0.3, -0.5, 0.2], "de": [-1.0, 0.4, 0.6], "pt": [0.9, -0.1, -0.8]}
@@ -36,6 +36,6 @@ def version(run, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def model(version):
-    from pct_tf.serving.loaded import LoadedModel
+    from pct_tf.export.loaded import LoadedModel
 
     return LoadedModel(version)

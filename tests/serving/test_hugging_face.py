@@ -10,9 +10,9 @@ import pytest
 from safetensors.numpy import load_file
 
 import pct_tf
-from pct_tf.serving.model_card import model_card
+from pct_tf.export.model_card import model_card
+from pct_tf.run.calibration import Calibration
 from pct_tf.tasks import normalize_language
-from pct_tf.training.calibration import Calibration
 from tests import tiny
 from tests.lexical import made_up
 from tests.serving import cases

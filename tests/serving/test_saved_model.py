@@ -11,11 +11,11 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import pct_tf
+from pct_tf.backbone.tokenizer import PAD
 from pct_tf.cli.main import main
 from pct_tf.cloze.graph_packing import pack_in_graph
-from pct_tf.cloze.tokenizer import PAD
-from pct_tf.serving import folders
-from pct_tf.serving.loaded import LoadedModel
+from pct_tf.export import folders
+from pct_tf.export.loaded import LoadedModel
 from tests import tiny
 from tests.lexical import made_up
 from tests.processes import pct
@@ -150,7 +150,7 @@ def test_a_second_export_is_the_next_version(run, version, tmp_path, capsys):
 
 
 def test_an_export_that_differs_from_its_run_is_not_kept(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("pct_tf.serving.signature._normalized", lambda language, source: language)
+    monkeypatch.setattr("pct_tf.export.signature._normalized", lambda language, source: language)
     with pytest.raises(pct_tf.InputError, match="differ from the run's"):
         run.export(tmp_path)
     assert not list(tmp_path.iterdir())

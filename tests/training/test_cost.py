@@ -2,8 +2,8 @@
 
 import pytest
 
-from pct_tf.training.cost import job_flops
-from pct_tf.training.grid import Job
+from experiments.runner.cost import job_flops
+from experiments.runner.grid import Job
 
 
 def flops(evaluations=(), **training):

@@ -6,9 +6,10 @@ import pytest
 from scipy.special import softmax
 
 import pct_tf
+from pct_tf.cloze.match_fit import fit_match
+from pct_tf.settings import presets
 from pct_tf.tasks import load_task
-from pct_tf.training import loop, presets
-from pct_tf.training.match_fit import fit_match
+from pct_tf.training import loop
 from tests import tiny
 
 XNLI, ROWS = load_task("xnli"), tiny.labelled(tiny.make_pairs(12))
@@ -57,7 +58,7 @@ def test_a_run_keeps_the_match_of_its_kept_weights_through_a_stop(tiny_model, tm
     assert np.abs(expected[0]).max() > 0.1
     np.testing.assert_allclose([stored["token_match.slopes"], stored["token_match.intercepts"]], expected, atol=1e-3)
     np.testing.assert_equal(
-        run._trained.predictor().system.model.token_match.slopes.numpy(), stored["token_match.slopes"]
+        run._trained.predictor().classifier.model.token_match.slopes.numpy(), stored["token_match.slopes"]
     )
 
 

@@ -9,11 +9,11 @@ import tensorflow as tf
 from safetensors.numpy import load_file
 
 import pct_tf
+from pct_tf.cloze.setup import make_setup, method_prompt
+from pct_tf.settings import presets
+from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Slot, load_task
-from pct_tf.training import presets
-from pct_tf.training.cloze_recipe import make_recipe, method_prompt
 from pct_tf.training.optimizers import WarmUpAndDecay, make_optimizer
-from pct_tf.training.settings import Settings
 from tests import tiny
 from tests.contract import check_contract
 
@@ -48,7 +48,7 @@ def test_ablation_1_logs_the_kl_term_and_leaves_it_out_of_the_loss(tiny_model, t
 
 def test_ablation_2_asks_only_pcts_english_question(tiny_model):
     pct, dp = (
-        make_recipe(XNLI, presets.resolve(XNLI, "paper-fullshot", {"method": m}), tiny_model) for m in ("pct", "dp")
+        make_setup(XNLI, presets.resolve(XNLI, "paper-fullshot", {"method": m}), tiny_model) for m in ("pct", "dp")
     )
     assert (dp.prompt, dp.label_ids) == (pct.prompt, pct.label_ids)
     assert (dp.template_weights, dp.settings.templates, pct.settings.templates) == (None, "source", "own")

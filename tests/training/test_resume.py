@@ -14,7 +14,7 @@ from tests import processes, tiny
 # The process signals itself when the named function is called with a second argument that meets the condition.
 SIGNAL_AT = """
 import os
-from pct_tf.runtime import start_tensorflow
+from pct_tf.devices.runtime import start_tensorflow
 start_tensorflow()
 from pct_tf.training import {module} as module
 original = module.{name}

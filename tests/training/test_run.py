@@ -8,8 +8,8 @@ from safetensors.numpy import load_file, save_file
 from scipy.special import softmax
 
 import pct_tf
-from pct_tf.training.calibration import fit_offset
-from pct_tf.training.run_folder import RunFolder
+from pct_tf.run.calibration import fit_offset
+from pct_tf.run.folder import RunFolder
 from tests import tiny
 
 ROWS = tiny.labelled(tiny.make_pairs(24))

@@ -1,0 +1,110 @@
+"""The command line that the experiment scripts share."""
+
+import argparse
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from experiments.runner import grid
+from experiments.runner.cost import cpu_warning
+from pct_tf import analysis
+from pct_tf.cli.main import run_guarded
+from pct_tf.cli.options import add_field_flags, given_fields
+from pct_tf.progress import notice
+from pct_tf.report import build_report, format_report
+from pct_tf.settings.settings import Execution, Settings
+
+# The grid decides these, or they belong to the word-vector models.
+_NOT_FLAGS = ("seed", "shots", "method", "continue_from", "corpus", "scenario", "vectors", "hidden_size")
+
+
+def number_list(text: str) -> list[int]:
+    try:
+        return list(dict.fromkeys(int(item) for item in text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected whole numbers such as 1,2,3, not {text!r}") from None
+
+
+def name_list(choices: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = list(dict.fromkeys(name.strip() for name in text.split(",")))
+        if not set(names) <= set(choices):
+            raise argparse.ArgumentTypeError(f"expected some of {','.join(choices)}, not {text!r}")
+        return names
+
+    return parse
+
+
+def experiment_parser(description: str | None, name: str, seeds: str = "1,2,3,4,5") -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--out", type=Path, default=Path("runs", name), metavar="DIR", help=f"default: runs/{name}")
+    parser.add_argument(
+        "--data-dir", default="data", metavar="DIR", help="where data is kept or fetched to (default: data)"
+    )
+    parser.add_argument("--seeds", type=number_list, default=seeds, metavar="A,B,...", help=f"default: {seeds}")
+    parser.add_argument("--sample", type=int, metavar="N", help="test on N pairs a language (default: all)")
+    parser.add_argument("--languages", metavar="A,B,...", help="test on these languages (default: all)")
+    parser.add_argument("--dry-run", action="store_true", help="list the runs and their state, and stop")
+    parser.add_argument("--drop-weights", action="store_true", help="delete each run's weights once it is scored")
+    parser.add_argument("--results", type=Path, metavar="DIR", help="also write each small result file here")
+    add_field_flags(
+        parser.add_argument_group("settings", "Each overrides the recipe in every run."), Settings, skip=_NOT_FLAGS
+    )
+    add_field_flags(parser.add_argument_group("execution"), Execution)
+    return parser
+
+
+def seeded_jobs(
+    arguments: argparse.Namespace,
+    name: str,
+    evaluations: Sequence[Mapping[str, Any]] = ({},),
+    keep_weights: bool = False,
+    **training: Any,
+) -> list[grid.Job]:
+    """A job for each seed. `training` holds the arguments of `pct_tf.train` that define this row of a table."""
+    flags = {key: value for key, value in given_fields(arguments).items() if key not in _NOT_FLAGS}
+    test = {"data_dir": arguments.data_dir, "sample": arguments.sample, "languages": arguments.languages}
+    # A smaller trial gets a folder of its own, so it never stands in the way of the full run.
+    if "model" in flags:
+        name += f"-{Path(flags['model']).name}"
+    if "max_train" in flags:
+        name += f"-train{flags['max_train']}"
+    options = {"task": "xnli", "data_dir": arguments.data_dir, **flags, **training}
+    return [
+        grid.Job(
+            f"{name}-seed{seed}", {**options, "seed": seed}, [{**test, **each} for each in evaluations], keep_weights
+        )
+        for seed in arguments.seeds
+    ]
+
+
+def run_experiment(
+    arguments: argparse.Namespace, jobs: Callable[[], Sequence[grid.Job]], then: Callable[[], object] | None = None
+) -> int:
+    """Run the jobs, print the report of their results, and give the exit status."""
+
+    def work() -> None:
+        planned = jobs()
+        if arguments.dry_run:
+            print(grid.format_plan(planned, arguments.out))
+        if warning := cpu_warning([job for job in planned if grid.state(job, arguments.out) != "trained"]):
+            notice(warning)
+        if arguments.dry_run:
+            return
+        results = grid.run_grid(planned, arguments.out, arguments.drop_weights)
+        if arguments.results:
+            keep_results(results, arguments.results)
+        print(format_report(build_report(results)))
+        if then:
+            then()
+
+    return run_guarded(work)
+
+
+def keep_results(results: Sequence[dict[str, Any]], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for result in results:
+        test = result["test"]
+        asked = [test[key] for key in ("source", "split", "scenario", "templates", "answers", "sample")]
+        name = "-".join(str(word) for word in [*asked, test["calibrated"] and "calibrated"] if word)
+        analysis.write_result(folder / f"{result['run']['name']}.{name}.json", result)

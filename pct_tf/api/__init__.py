@@ -1,0 +1,1 @@
+"""The public Python functions. `pct_tf` gives their names."""

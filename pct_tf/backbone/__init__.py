@@ -1,0 +1,1 @@
+"""A pretrained encoder: its files, its tokenizer, its weights and its forward pass."""

@@ -1,0 +1,114 @@
+"""PCT and the transformer baselines as a Classifier."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from safetensors.numpy import save_file
+
+from pct_tf.backbone.pretrained import CONFIG, TOKENIZER, WEIGHTS
+from pct_tf.backbone.weights import load_backbone, load_if_stored, torch_weights
+from pct_tf.cloze.fine_tune import FineTuneModel
+from pct_tf.cloze.pct import PCTModel
+from pct_tf.cloze.pipeline import PairedQuestions, prediction_batches
+from pct_tf.cloze.questions import QuestionBuilder
+from pct_tf.cloze.sampling import own_templates
+from pct_tf.cloze.setup import ClozeSetup
+from pct_tf.cloze.text_module import ClozeTextModule
+from pct_tf.cloze.transformer import TransformerModel
+from pct_tf.devices.layout import Layout
+from pct_tf.models.batching import Batch, BatchPlan
+from pct_tf.progress import notice
+from pct_tf.storage import write_bytes, write_json
+
+
+def question_builder(setup: ClozeSetup) -> QuestionBuilder:
+    prompt = setup.prompt
+    return QuestionBuilder(setup.tokenizer, prompt.templates, setup.settings.max_length, prompt.strip_final_punctuation)
+
+
+def paired_questions(
+    setup: ClozeSetup, builder: QuestionBuilder, pairs: pd.DataFrame, plan: BatchPlan, layout: Layout
+) -> PairedQuestions:
+    source, settings = setup.task.source_language, setup.settings
+    languages = pairs["language"] if settings.templates == "own" else pd.Series(source, pairs.index)
+    templates = own_templates(languages, builder.languages, source)
+    questions = PairedQuestions(
+        builder, pairs, templates, plan, layout, setup.template_weights, settings.fresh_templates
+    )
+    if cut := int(questions.original.was_cut.sum()):
+        notice(
+            f"training pairs cut to fit {builder.max_length} tokens, with the prompt whole: {cut:,} of {len(pairs):,}."
+        )
+    return questions
+
+
+class ClozeClassifier:
+    def __init__(self, setup: ClozeSetup, is_trained: bool) -> None:
+        self.setup = setup
+        self.builder = question_builder(setup)
+        self.model = _model(setup)
+        if is_trained:
+            load_if_stored(self._weights(own_only=True), setup.pretrained)
+        self._cut = 0
+        self._languages: set[str] = set()
+
+    def training_dataset(
+        self, pairs: pd.DataFrame, plan: BatchPlan, layout: Layout, first_step: int
+    ) -> tf.data.Dataset:
+        if self.setup.settings.templates == "own":
+            self._languages.update(pairs["language"].unique())
+            self.announce()
+        return paired_questions(self.setup, self.builder, pairs, plan, layout).dataset(first_step)
+
+    def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
+        templates = own_templates(pairs["language"], self.builder.languages, self.setup.task.source_language)
+        questions = self.builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
+        self._cut += int(questions.was_cut.sum())
+        self._languages.update(pairs["language"].unique())
+        return prediction_batches(questions, layout, self.builder.max_length)
+
+    def announce(self) -> None:
+        source = self.setup.task.source_language
+        parts = self.setup.prompt.templates[source].parts
+        has_words = any(character.isalpha() for part in parts if isinstance(part, str) for character in part)
+        if has_words and (missing := sorted(self._languages - set(self.builder.languages))):
+            notice(f"the task has no template for {', '.join(missing)}, so the {source} template was used.")
+        if self._cut:
+            notice(f"pairs cut to fit {self.builder.max_length} tokens, with the prompt whole: {self._cut:,}.")
+        self._cut, self._languages = 0, set()
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / CONFIG, self.setup.pretrained.config)
+        write_bytes(folder / TOKENIZER, self.setup.tokenizer.model)
+        save_file(torch_weights(self._weights()), folder / WEIGHTS, metadata={"format": "pt"})
+
+    def text_module(self) -> tf.Module:
+        return ClozeTextModule(self.model, self.builder, self.setup.task.source_language, len(self.setup.task.labels))
+
+    def _weights(self, own_only: bool = False) -> list[tf.Variable]:
+        """Without the metrics' variables, which Keras counts among the weights."""
+        backbone = self.model.backbone.weights
+        known = {id(variable) for variable in backbone}
+        learned = self.model.trainable_weights + self.model.fitted_variables
+        own = [variable for variable in learned if id(variable) not in known]
+        return own if own_only else backbone + own
+
+
+def _model(setup: ClozeSetup) -> TransformerModel:
+    settings, backbone = setup.settings, load_backbone(setup.pretrained)
+    shared = {name: getattr(settings, name) for name in ("freeze_embeddings", "dropout", "precision", "seed")}
+    if settings.method == "ft":
+        return FineTuneModel(backbone, len(setup.task.labels), **shared)
+    return PCTModel(
+        backbone,
+        setup.label_ids,
+        augmented=setup.template_weights is not None,
+        consistency_weight=settings.consistency_weight,
+        whole_vocabulary=settings.softmax == "vocabulary",
+        soft_tokens=setup.soft_tokens,
+        match_share=settings.match_share,
+        **shared,
+    )

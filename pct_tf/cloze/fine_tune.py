@@ -1,0 +1,41 @@
+"""The FT baseline: a new head on the state of `<s>`."""
+
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from pct_tf.backbone.encoder import dense
+from pct_tf.cloze.transformer import TransformerModel
+from pct_tf.models.dropout import Dropout
+from pct_tf.models.kernels import take
+from pct_tf.models.pair_model import Tensors
+
+
+class FineTuneModel(TransformerModel):
+    """Dropout, dense with tanh, dropout, linear: the head of XLMRobertaForSequenceClassification, under its names."""
+
+    def __init__(
+        self, backbone: Any, labels: int, *, freeze_embeddings: bool, dropout: float, precision: str, seed: int
+    ) -> None:
+        # First, since the LM head holds the embeddings and passes this on to them.
+        backbone.lm_head.trainable = False
+        super().__init__(
+            backbone, freeze_embeddings=freeze_embeddings, precision=precision, dropout_rate=dropout, seed=seed
+        )
+        hidden = backbone.config.hidden_size
+        self.head = []
+        for index, (name, units) in enumerate((("dense", hidden), ("out_proj", labels))):
+            initializer = keras.initializers.RandomNormal(0, backbone.config.initializer_range, seed=seed * 2 + index)
+            layer = keras.layers.Dense(units, kernel_initializer=initializer, name=name)
+            with tf.name_scope(f"classifier/{name}"):
+                layer.build([None, hidden])
+            self.head.append(layer)
+
+    def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        words = take(self.backbone.roberta.embeddings.weight, part["input_ids"])
+        return tf.cast(self._encode(part["input_ids"], words, part["slots"][:1], dropout).at_slots, tf.float32)
+
+    def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        states = self.slot_states(part, dropout)
+        return dense(self.head[1], dropout(tf.tanh(dense(self.head[0], dropout(states)))))

@@ -1,0 +1,144 @@
+"""PCT and, with one view of each pair, the prompting baselines."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from pct_tf.backbone.encoder import Encoded, dense
+from pct_tf.backbone.pretrained import Pretrained
+from pct_tf.backbone.tokenizer import Tokenizer
+from pct_tf.backbone.weights import load_backbone
+from pct_tf.cloze.soft_prompt import SoftPrompt
+from pct_tf.cloze.token_match import TokenMatch, match_scores
+from pct_tf.cloze.transformer import TransformerModel
+from pct_tf.models.dropout import Dropout
+from pct_tf.models.kernels import gelu, layer_norm, take, tied_lookup
+from pct_tf.models.losses import answer_distribution, cross_entropy, pct_losses
+from pct_tf.models.pair_model import Tensors
+from pct_tf.settings.settings import DEFAULT_MODEL
+from pct_tf.tasks import Task, load_task
+
+_PCT_LOSSES = ("loss", "original_loss", "augmented_loss", "consistency_loss")
+
+
+class PCTModel(TransformerModel):
+    """A TFXLMRobertaForMaskedLM that answers each pair's original and augmented question, and makes them agree.
+
+    Compile it with an optimizer alone, and fit it on `pct_tf.make_dataset(...)`. Calling it gives label logits.
+    `label_ids` holds an id or several for each label, whose logit is the mean of theirs.
+    """
+
+    def __init__(
+        self,
+        backbone: Any,
+        label_ids: Sequence[int | Sequence[int]],
+        *,
+        augmented: bool = True,
+        consistency_weight: float = 1.0,
+        whole_vocabulary: bool = True,
+        soft_tokens: int = 0,
+        match_share: float = 0.0,
+        freeze_embeddings: bool = False,
+        dropout: float = 0.1,
+        precision: str = "float32",
+        seed: int = 1,
+    ) -> None:
+        super().__init__(
+            backbone,
+            freeze_embeddings=freeze_embeddings,
+            precision=precision,
+            dropout_rate=dropout,
+            seed=seed,
+            loss_names=_PCT_LOSSES if augmented else _PCT_LOSSES[:1],
+        )
+        lists = [np.atleast_1d(own).astype(np.int32) for own in label_ids]
+        counts = np.array([[len(own)] for own in lists])
+        # Both are [labels, most words]. A shorter list is filled with its own words again, which get no share.
+        self.word_ids = np.stack([np.resize(own, counts.max()) for own in lists])
+        self.word_shares = ((np.arange(counts.max()) < counts) / counts).astype(np.float32)
+        self.match_share = match_share
+        self.token_match = TokenMatch(len(lists)) if match_share else None
+        self.augmented = augmented
+        self.consistency_weight = consistency_weight
+        self.whole_vocabulary = whole_vocabulary
+        self.soft_prompt = SoftPrompt(soft_tokens, backbone.config.hidden_size, seed) if soft_tokens else None
+
+    @classmethod
+    def from_pretrained(
+        cls, model: str | Path = DEFAULT_MODEL, task: str | Path | Task = "xnli", **options: Any
+    ) -> "PCTModel":
+        """Load a hub name or a folder, with the task's label words. `options` are the constructor's."""
+        checked_task, pretrained = load_task(task), Pretrained.locate(model)
+        prompt = checked_task.prompt()
+        label_ids = Tokenizer(pretrained.tokenizer_file).label_ids(checked_task.labels, prompt.words)
+        return cls(load_backbone(pretrained), label_ids, **{"augmented": len(prompt.templates) > 1, **options})
+
+    @property
+    def fitted_variables(self) -> list[tf.Variable]:
+        return [] if self.token_match is None else self.token_match.weights
+
+    def pair_losses(self, part: Tensors, dropout: Dropout) -> tuple[Tensors, tf.Tensor]:
+        """Of the cloze answer alone. The token match is fitted apart, so that neither leans on the other."""
+        slots = part["slots"] if self.augmented else part["slots"][:1]
+        encoded, table = self._encoded_and_table(part["input_ids"], slots, dropout)
+        logits = self._head(encoded.at_slots, table, self.whole_vocabulary)  # [views * pairs, words or labels]
+        answer = tf.gather(self.word_ids, part["labels"]) if self.whole_vocabulary else part["labels"]
+        if self.augmented:
+            logits, augmented_logits = tf.split(logits, 2)
+            losses = pct_losses(logits, augmented_logits, answer, self.consistency_weight)
+        else:
+            losses = {"loss": cross_entropy(answer_distribution(logits), answer)}
+        return losses, self._by_label(tf.gather(logits, self.word_ids, axis=1)) if self.whole_vocabulary else logits
+
+    def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        encoded, table = self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)
+        logits = self._head(encoded.at_slots, table, whole_vocabulary=False)
+        if self.token_match is None:
+            return logits
+        matched = self.token_match.logits(match_scores(encoded.middle, part["input_ids"], part["slots"][0]))
+        return (1 - self.match_share) * logits + self.match_share * matched
+
+    def match_scores(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """[pairs]"""
+        encoded = self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)[0]
+        return match_scores(encoded.middle, part["input_ids"], part["slots"][0])
+
+    def vocabulary_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """[pairs, vocabulary]"""
+        encoded, table = self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)
+        return self._head(encoded.at_slots, table, whole_vocabulary=True)
+
+    def best_word_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """The logit of each label's best word, and in a last column that of any other word. [pairs, labels + 1]"""
+        logits = self.vocabulary_logits(part, dropout)
+        is_label = tf.reduce_any(tf.range(tf.shape(logits)[1])[:, None] == self.word_ids.ravel(), 1)
+        other = tf.reduce_max(tf.where(is_label, logits.dtype.min, logits), 1, keepdims=True)
+        return tf.concat([tf.reduce_max(tf.gather(logits, self.word_ids, axis=1), -1), other], 1)
+
+    def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        return tf.cast(self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)[0].at_slots, tf.float32)
+
+    def _encoded_and_table(self, ids: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> tuple[Encoded, tf.Tensor]:
+        # Soft tokens have the ids -1, -2, ...
+        words, table = tied_lookup(self.backbone.roberta.embeddings.weight, tf.maximum(ids, 0))
+        if self.soft_prompt is not None:
+            words = tf.where(ids[..., None] < 0, take(self.soft_prompt.vectors(), tf.maximum(-ids - 1, 0)), words)
+        return self._encode(ids, words, slots, dropout), table
+
+    def _head(self, states: tf.Tensor, table: tf.Tensor, whole_vocabulary: bool) -> tf.Tensor:
+        """[n, vocabulary], or else [n, labels]"""
+        head, norm = self.backbone.lm_head, self.backbone.lm_head.layer_norm
+        states = layer_norm(gelu(dense(head.dense, states), fuse=False), norm.gamma, norm.beta, norm.epsilon)
+        bias = head.bias
+        if not whole_vocabulary:
+            table, bias = (take(values, tf.constant(self.word_ids.ravel())) for values in (table, bias))
+        # Logits reach 60, where bfloat16's steps are a quarter wide: too coarse for the KL term.
+        logits = tf.nn.bias_add(tf.matmul(tf.cast(states, tf.float32), table, transpose_b=True), bias)
+        return logits if whole_vocabulary else self._by_label(tf.reshape(logits, [-1, *self.word_ids.shape]))
+
+    def _by_label(self, logits: tf.Tensor) -> tf.Tensor:
+        """[n, labels, most words] -> [n, labels]"""
+        return tf.reduce_sum(logits * self.word_shares, -1)

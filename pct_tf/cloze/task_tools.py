@@ -1,0 +1,106 @@
+"""Writing a first task file from a data file, and checking one against a tokenizer. No TensorFlow."""
+
+import json
+import re
+import string
+from collections.abc import Iterator, Sequence
+
+from pct_tf.backbone.tokenizer import UNKNOWN, Tokenizer
+from pct_tf.cloze.segments import HYPOTHESIS, PREMISE, checked_segments
+from pct_tf.errors import InputError
+from pct_tf.tasks import LabelWord, Prompt, Task
+
+_NEW_TASK = """\
+# A pct-tf task. After any change, run: pct task check THIS_FILE
+format_version = 1
+name = {name}
+# The language of the training pairs. Its template also asks every language that has none.
+source_language = {language}
+# Probabilities come in this order, and the labels 0, 1, ... in a file stand for these.
+labels = [{labels}]
+
+# The word that the model should put at {{mask}} for each label. Each must be one piece of the model's vocabulary.
+# Few pairs go furthest when the filled template reads naturally, as it does with Yes, No, Maybe, Also or But.
+# A list of synonyms and translations, such as ["Yes", "So", "Oui", "Ja"], goes further than one word.
+[words]
+{words}
+
+# {{premise}}, {{hypothesis}} and {{mask}} each stand once in a template; {{sep}} is the model's sentence separator.
+# A template with no words of its own serves every language. With the mask between the sentences, the few-shot recipe
+# also weighs how well their tokens match.
+[templates]
+{language} = "{{premise}} {{mask}}, {{hypothesis}}"
+# With worded templates in two or more languages, PCT asks each pair in two of them, and makes the answers agree:
+# en = "{{premise}}{{sep}}Question: {{hypothesis}}? Answer: {{mask}}"
+# it = "{{premise}}{{sep}}Domanda: {{hypothesis}}? Risposta: {{mask}}"
+"""
+
+
+def new_task_text(name: str, labels: Sequence[str], language: str, tokenizer: Tokenizer) -> str:
+    """A commented task file that trains as it stands."""
+    if len(labels) < 2:
+        raise InputError(f"a task needs two or more labels, and the file has {len(labels)}.")
+    taken: set[int] = set()
+    lines = []
+    for label in labels:
+        own = [form for word in re.findall(r"[^\W_]+", label) for form in (word.capitalize(), word.lower())]
+        spare = [*string.ascii_uppercase, *map(str, range(1000))]
+        word, token = next(
+            ((word, token) for word, token in _single_pieces(own + spare, tokenizer) if token not in taken)
+        )
+        taken.add(token)
+        remark = "" if word in own else "  # the label is no single piece: choose a word that means it"
+        lines.append(f"{_quoted(label)} = {_quoted(word)}{remark}")
+    return _NEW_TASK.format(
+        name=_quoted(name), language=_quoted(language), labels=", ".join(map(_quoted, labels)), words="\n".join(lines)
+    )
+
+
+def check_prompt(task: Task, prompt: Prompt, tokenizer: Tokenizer, max_length: int) -> tuple[list[str], list[str]]:
+    """Lines that show the label words and the templates as the model sees them, and everything that is wrong."""
+    lines, problems = [], []
+    for label, words in zip(task.labels, prompt.words, strict=True):
+        tokens = []
+        for word in words:
+            try:
+                tokens.append(tokenizer.label_id(label, word))
+            except InputError as error:
+                problems.append(str(error))
+        if tokens:
+            lines.append(f"{label} -> {', '.join(f'{tokenizer.piece(token)} ({token})' for token in tokens)}")
+    try:
+        if not problems:
+            tokenizer.label_ids(task.labels, prompt.words)
+    except InputError as error:
+        problems.append(str(error))
+
+    sentences = {PREMISE: "A man plays a guitar.", HYPOTHESIS: "A person makes music."}
+    for language, template in prompt.templates.items():
+        lines.append(f"{language}: {template.fill(sentences[PREMISE], sentences[HYPOTHESIS])}")
+        try:
+            segments = checked_segments(tokenizer, language, template, max_length)
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        ids = [
+            i
+            for segment in segments
+            for i in (tokenizer.encode(sentences[segment.kind]) if segment.kind in sentences else segment.ids)
+        ]
+        lines.append("    " + " ".join(map(tokenizer.piece, ids)))
+        if any(UNKNOWN in segment.ids for segment in segments):
+            problems.append(f"the template for {language} has characters that the model does not know, shown as <unk>.")
+    return lines, problems
+
+
+def _single_pieces(words: Sequence[str], tokenizer: Tokenizer) -> Iterator[tuple[str, int]]:
+    for word in words:
+        try:
+            yield word, tokenizer.label_id(word, LabelWord(word))
+        except InputError:
+            continue
+
+
+def _quoted(text: str) -> str:
+    # A JSON string is a TOML string, but for the delete character.
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,46 @@
+"""Raw text to label logits in one graph, for the SavedModel."""
+
+import tensorflow as tf
+
+from pct_tf.cloze.graph_packing import pack_in_graph
+from pct_tf.cloze.questions import QuestionBuilder
+from pct_tf.cloze.transformer import TransformerModel
+from pct_tf.models.dropout import Dropout
+
+# Pairs encoded at a time, which bounds the memory of a large request.
+_GROUP = 64
+
+
+class ClozeTextModule(tf.Module):
+    def __init__(self, model: TransformerModel, builder: QuestionBuilder, source_language: str, labels: int) -> None:
+        super().__init__()
+        self._sentencepiece = builder.sentencepiece
+        self._weights = [weight for weight in model.weights if not _of_metric(weight, model)]
+        # In a closure, so that the SavedModel holds the weights, and neither Keras layers nor their traced calls.
+        self._parts = lambda: (model, builder)
+        self._source = builder.languages.index(source_language)
+        self._labels = labels
+
+    def __call__(self, premise: tf.Tensor, hypothesis: tf.Tensor, language: tf.Tensor) -> tf.Tensor:
+        model, builder = self._parts()
+        matches = language[:, None] == tf.constant(builder.languages)
+        template = tf.where(tf.reduce_any(matches, 1), tf.argmax(tf.cast(matches, tf.int32), 1, tf.int32), self._source)
+
+        def add_group(start: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            questions = builder.build(*(values[start : start + _GROUP] for values in (premise, hypothesis, template)))
+            input_ids, starts = pack_in_graph(questions["ids"], questions["lengths"])
+            part = {"input_ids": input_ids, "slots": (starts + questions["slots"])[None]}
+            with model.portable():
+                return start + _GROUP, tf.concat([logits, model.label_logits(part, Dropout())], 0)
+
+        return tf.while_loop(
+            lambda start, _: start < tf.size(premise),
+            add_group,
+            (tf.constant(0), tf.zeros([0, self._labels])),
+            shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, self._labels])),
+            parallel_iterations=1,
+        )[1]
+
+
+def _of_metric(weight: tf.Variable, model: TransformerModel) -> bool:
+    return any(weight is variable for metric in model.metrics for variable in metric.variables)

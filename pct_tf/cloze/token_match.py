@@ -1,0 +1,47 @@
+"""A second opinion beside the cloze answer: how well the tokens after the mask are matched by those before it."""
+
+import tensorflow as tf
+import tf_keras as keras
+
+from pct_tf.backbone.tokenizer import END, START
+
+
+class TokenMatch(keras.layers.Layer):
+    """Label logits that are linear in the match score. The weights are fitted directly, and not by the optimizer."""
+
+    def __init__(self, labels: int) -> None:
+        super().__init__(name="token_match")
+        with tf.name_scope(self.name):
+            self.slopes, self.intercepts = (
+                self.add_weight(name, [labels], initializer="zeros", trainable=False)
+                for name in ("slopes", "intercepts")
+            )
+
+    def logits(self, scores: tf.Tensor) -> tf.Tensor:
+        """[pairs] -> [pairs, labels]"""
+        return scores[:, None] * self.slopes + self.intercepts
+
+
+def match_scores(states: tf.Tensor, input_ids: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
+    """The mean, over the tokens after a question's mask, of each one's highest cosine with a token before it.
+
+    This is BERTScore's precision (Zhang et al. 2020) within one question. States are first centred on the question's
+    own mean, which removes most of what marks its language. A question with an empty side scores 0.
+    states [rows, width, hidden], input_ids [rows, width], slots [n] as row * width + column -> [n]
+    """
+    width = tf.shape(input_ids)[1]
+    ids, states = tf.gather(input_ids, slots // width), tf.cast(tf.gather(states, slots // width), tf.float32)
+    question = tf.cumsum(tf.cast(ids == START, tf.int32), axis=1)
+    distance = tf.range(width) - (slots % width)[:, None]
+    own = tf.reduce_sum(tf.where(distance == 0, question, 0), 1, keepdims=True)
+    # Soft tokens, <s>, padding and </s> have the ids up to END.
+    is_text = (question == own) & (ids > END)
+    before, after = is_text & (distance < 0), is_text & (distance > 0)
+
+    def mean(values: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
+        count = tf.reduce_sum(tf.cast(chosen, tf.float32), 1)
+        return tf.reduce_sum(tf.where(chosen, values, 0.0), 1) / tf.maximum(count, 1.0)
+
+    units = tf.math.l2_normalize(states - mean(states, (before | after)[..., None])[:, None], -1)
+    best = tf.reduce_max(tf.where(before[:, None], tf.matmul(units, units, transpose_b=True), -1.0), -1)
+    return mean(best, after & tf.reduce_any(before, 1, keepdims=True))

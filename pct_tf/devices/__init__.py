@@ -1,0 +1,1 @@
+"""Where to run: finding devices, starting TensorFlow, and its distribution strategy."""

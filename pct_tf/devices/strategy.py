@@ -1,0 +1,93 @@
+"""tf.distribute, behind one small object."""
+
+import functools
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pct_tf.devices import detection, runtime
+from pct_tf.devices.layout import Layout
+from pct_tf.errors import InputError
+
+
+@dataclass(frozen=True)
+class Devices:
+    strategy: Any
+    kind: str
+    reason: str
+    # False in all but the first of several worker processes.
+    is_chief: bool = True
+
+    @property
+    def replicas(self) -> int:
+        return self.strategy.num_replicas_in_sync
+
+    @property
+    def hardware(self) -> str:
+        if self.kind != "cpu":
+            return f"{self.replicas} x {self.kind}"
+        cpuinfo = Path("/proc/cpuinfo")
+        lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+        name = next((line.split(":", 1)[1].strip() for line in lines if line.startswith("model name")), None)
+        cores = runtime.usable_cores()
+        return f"{cores} CPU core{'s' * (cores > 1)} ({name or platform.machine()})"
+
+    def any_worker(self, flag: bool) -> bool:
+        """Whether `flag` is set in any process. Each waits here until all have come."""
+        if self.kind != "multi-worker":
+            return flag
+        import tensorflow as tf
+
+        flags = self.strategy.experimental_distribute_values_from_function(lambda _: tf.constant(float(flag)))
+        return bool(self.strategy.reduce("SUM", flags, axis=None) > 0)
+
+    def training_layout(self, accumulation: int) -> Layout:
+        return Layout(self.replicas, accumulation, fixed_shapes=self.kind == "tpu")
+
+    def prediction_layout(self) -> Layout:
+        # Values for several replicas cannot be given a signature, so each new shape would be traced again.
+        return Layout(self.replicas, fixed_shapes=self.kind == "tpu" or self.replicas > 1)
+
+
+@functools.cache
+def start_devices(name: str) -> Devices:
+    """Import TensorFlow and set up the named strategy, once for the process."""
+    choice = detection.choose(name)
+    if choice.kind != name and choice.kind == "tpu":
+        return start_devices("tpu")
+    if choice.kind == "tpu":
+        detection.prepare_tpu()
+    runtime.start_tensorflow()
+    import tensorflow as tf
+
+    if choice.kind == "tpu":
+        return Devices(_tpu_strategy(tf), "tpu", choice.reason)
+    if choice.kind == "multi-worker":
+        return Devices(
+            tf.distribute.MultiWorkerMirroredStrategy(), choice.kind, choice.reason, detection.worker_index() == 0
+        )
+    gpus = tf.config.list_physical_devices("GPU")
+    if choice.kind == "gpu" and not gpus:
+        raise InputError("TensorFlow sees no GPU. Check nvidia-smi, and run: pip install 'tensorflow[and-cuda]'")
+    if choice.kind == "cpu" and gpus:
+        tf.config.set_visible_devices([], "GPU")
+    kind = "gpu" if gpus and choice.kind != "cpu" else "cpu"
+    reason = f"{choice.reason}, and TensorFlow sees {len(gpus) or 'no'} GPU" if name == "auto" else choice.reason
+    logical = tf.config.list_logical_devices(kind.upper())
+    several = kind == "gpu" or len(logical) > 1
+    return Devices(tf.distribute.MirroredStrategy(logical) if several else tf.distribute.get_strategy(), kind, reason)
+
+
+def _tpu_strategy(tf: Any) -> Any:
+    try:
+        # With no argument, the resolver may ask the cloud's metadata service, and wait for ever.
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(tpu="local")
+        tf.config.experimental_connect_to_cluster(resolver)
+        tf.tpu.experimental.initialize_tpu_system(resolver)
+        return tf.distribute.TPUStrategy(resolver)
+    except Exception as error:
+        cause = str(error).strip().split("\n")[0]
+        raise InputError(
+            f"the TPU could not be started ({cause}). Stop any other process that holds it. {detection.TPU_FIX}"
+        ) from error

@@ -1,0 +1,17 @@
+"""Batches made in Python, as a tf.data pipeline. Both model families use this."""
+
+from collections.abc import Callable, Iterator
+
+import tensorflow as tf
+
+from pct_tf.models.batching import Batch
+
+
+def batch_dataset(
+    batches: Callable[[], Iterator[Batch]], spec: dict[str, tf.TensorSpec], count: int
+) -> tf.data.Dataset:
+    options = tf.data.Options()
+    # There is nothing to tune, and closing an iterator can wait a minute for the tuner's thread to wake.
+    options.autotune.enabled = False
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=spec)
+    return dataset.apply(tf.data.experimental.assert_cardinality(count)).with_options(options)

@@ -1,0 +1,72 @@
+"""Which pairs make each batch, and how a batch is laid out for devices. Both model families use this.
+
+A batch is a dict of arrays whose first axis runs over its *parts*. A part stands alone: it is what one device
+computes at one time. There is a part for each replica and each step of gradient accumulation.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+Batch = dict[str, np.ndarray]
+FILLER = -1
+
+
+@dataclass(frozen=True)
+class BatchPlan:
+    """Algorithm 1 of the paper: batches are cut once, and their order is shuffled each epoch.
+
+    The plan is a pure function of its fields, so a resumed run needs only the number of its step.
+    """
+
+    pair_count: int
+    batch_size: int
+    epochs: int
+    seed: int
+    # Cut new batches each epoch.
+    recut: bool = False
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.pair_count / self.batch_size)
+
+    @property
+    def steps(self) -> int:
+        return self.steps_per_epoch * self.epochs
+
+    def epoch(self, epoch: int) -> list[np.ndarray]:
+        """The row numbers of each batch of an epoch, in order."""
+        rows = np.random.default_rng([self.seed, 0, epoch if self.recut else 0]).permutation(self.pair_count)
+        order = np.random.default_rng([self.seed, 1, epoch]).permutation(self.steps_per_epoch)
+        return [rows[index * self.batch_size : (index + 1) * self.batch_size] for index in order]
+
+    def batches(self, first_step: int = 0) -> Iterator[tuple[int, np.ndarray]]:
+        """The epoch and the row numbers of every step from `first_step` on."""
+        first_epoch, skip = divmod(first_step, self.steps_per_epoch)
+        for epoch in range(first_epoch, self.epochs):
+            for rows in self.epoch(epoch)[skip if epoch == first_epoch else 0 :]:
+                yield epoch, rows
+
+
+def deal(rows: np.ndarray, sizes: np.ndarray, parts: int, places: int) -> np.ndarray:
+    """Share `rows` among parts so that their `sizes` add up alike: [parts, places], with FILLER in unused places."""
+    dealt = np.full(parts * places, FILLER)
+    dealt[: len(rows)] = rows[np.argsort(-sizes, kind="stable")]
+    rounds = dealt.reshape(places, parts)
+    rounds[1::2] = rounds[1::2, ::-1]
+    return rounds.T
+
+
+def targets(dealt: np.ndarray, labels: np.ndarray) -> Batch:
+    """`labels` and `weights`, each [parts, places].
+
+    A pair weighs one over the number of pairs in the whole batch and a filler nothing, so weighted losses summed
+    over all parts give the batch mean, however the batch is split.
+    """
+    real = dealt != FILLER
+    return {
+        "labels": np.where(real, labels[dealt], 0).astype(np.int32),
+        "weights": (real / real.sum()).astype(np.float32),
+    }

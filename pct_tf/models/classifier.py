@@ -1,0 +1,44 @@
+"""What the trainer, the predictor and the export need from a model family."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+import pandas as pd
+
+from pct_tf.devices.layout import Layout
+from pct_tf.models.batching import Batch, BatchPlan
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from pct_tf.models.pair_model import PairModel
+
+
+class Classifier(Protocol):
+    """A Keras model, with the way from text to its inputs."""
+
+    @property
+    def model(self) -> "PairModel": ...
+
+    def training_dataset(
+        self, pairs: pd.DataFrame, plan: BatchPlan, layout: Layout, first_step: int
+    ) -> "tf.data.Dataset":
+        """A batch of `layout.parts` parts for each of `plan.batches(first_step)`, holding only numbers."""
+
+    def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
+        """Batches of `layout.replicas` parts, each with its pairs' row numbers: [parts, places], padded with FILLER."""
+
+    def announce(self) -> None:
+        """Give the notices that have gathered since the last call, such as how many pairs were cut."""
+
+    def save(self, folder: Path) -> None:
+        """Write into an existing, empty folder all that `prepare_classifier` needs to make this classifier again."""
+
+    def text_module(self) -> "tf.Module":
+        """For the SavedModel: a module that tracks all it uses, and is called inside a tf.function.
+
+        module(premise, hypothesis, language) takes three string vectors of one length, perhaps 0, and gives float32
+        label logits [pairs, labels]. Language codes come normalised, and may be empty or unknown.
+        """

@@ -1,0 +1,122 @@
+"""A grid's rows, a block at a time, as pairs with the reason why each unusable one is so."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pct_tf.errors import InputError
+from pct_tf.pairs import options as limits
+from pct_tf.pairs.grid import Grid, cell_text, shorten
+from pct_tf.pairs.options import ReadOptions
+from pct_tf.pairs.table import NO_LABEL, make_table
+from pct_tf.tasks import Task, normalize_language
+
+# Some rows of PAWS-X were never translated, and have this in place of a sentence.
+PLACEHOLDER = "NS"
+PLACEHOLDER_PROBLEM = f"a sentence is the placeholder {PLACEHOLDER}"
+_BLANK = re.compile(r"[\s\u200b\ufeff]*")
+
+
+@dataclass(frozen=True)
+class Block:
+    places: Sequence[int]
+    cells: Sequence[Sequence[Any]]
+    # One row for each row of cells, with no labels yet.
+    pairs: pd.DataFrame
+    written_labels: Sequence[str]
+    problems: list[str | None]
+    placeholders: list[int]
+
+
+def read_blocks(
+    grid: Grid, roles: dict[str, int], task: Task | None, options: ReadOptions, size: int
+) -> Iterator[Block]:
+    default = normalize_language(options.language or "") or (task.source_language if task else "")
+    if default and not _is_language(default, task):
+        raise InputError(f"{options.language!r} is no language code. Write one such as de, zh-CN or pt_BR.")
+    names = (grid.columns[roles["premise"]], grid.columns[roles["hypothesis"]])
+    while rows := list(itertools.islice(grid.rows, size)):
+        places, cells = zip(*rows, strict=True)
+        texts = {role: _texts(grid, places, cells, index) for role, index in roles.items()}
+        blank = [""] * len(rows)
+        problems: list[str | None] = [None] * len(rows)
+        placeholders = []
+        for row, pair in enumerate(zip(texts["premise"], texts["hypothesis"], strict=True)):
+            if len(pair[0].strip()) > 8 and len(pair[1].strip()) > 8 and pair[1] != names[1]:
+                continue  # most rows, and quickly
+            if _BLANK.fullmatch(pair[0]):
+                problems[row] = "the premise is empty"
+            elif _BLANK.fullmatch(pair[1]):
+                problems[row] = "the hypothesis is empty"
+            elif pair[1] == names[1] and pair[0].lstrip("\ufeff") == names[0] and "header" in grid.form:
+                # Files that were joined end to end have one at each seam.
+                problems[row] = "it repeats the header"
+            elif PLACEHOLDER in (pair[0].strip(), pair[1].strip()):
+                if options.drop_placeholders:
+                    problems[row] = PLACEHOLDER_PROBLEM
+                else:
+                    placeholders.append(row)
+        languages = _languages(grid, places, texts.get("language", blank), problems, task)
+        languages = [code or default for code in languages]
+        premise_languages = _languages(grid, places, texts.get("premise_language", blank), problems, task)
+        pairs = make_table(
+            premise=texts["premise"],
+            hypothesis=texts["hypothesis"],
+            label=np.full(len(rows), NO_LABEL),
+            language=languages,
+            premise_language=[own or other for own, other in zip(premise_languages, languages, strict=True)],
+            pair_id=list(map(str.strip, texts.get("id", blank))),
+        )
+        yield Block(places, cells, pairs, texts.get("label", blank), problems, placeholders)
+
+
+def _texts(grid: Grid, places: Sequence[int], cells: Sequence[Sequence[Any]], index: int) -> list[str]:
+    texts = [row[index] for row in cells]
+    if set(map(type, texts)) == {str} and max(map(len, texts)) <= limits.MAX_CELL_CHARACTERS:
+        with suppress(UnicodeError):
+            "".join(texts).encode("utf-32")  # the quickest way to find half a surrogate pair
+            return texts
+    texts = []
+    for place, row in zip(places, cells, strict=True):
+        cell = row[index]
+        try:
+            text = cell if type(cell) is str else str(cell_text(cell))
+            if not text.isascii():
+                text.encode()
+        except TypeError as error:
+            raise InputError(
+                f"{grid.at(place)}: {grid.columns[index]!r} holds a {error}, not text. Give each pair its own row."
+            ) from error
+        except UnicodeError as error:
+            raise InputError(f"{grid.at(place)}: {grid.columns[index]!r} is not valid Unicode. Mend it.") from error
+        if len(text) > limits.MAX_CELL_CHARACTERS:
+            raise InputError(
+                f"{grid.at(place)}: a cell is longer than the limit of {limits.MAX_CELL_CHARACTERS:,} characters. "
+                "Shorten it."
+            )
+        texts.append(text)
+    return texts
+
+
+def _is_language(code: str, task: Task | None) -> bool:
+    return re.fullmatch("[a-z]{2,3}", code) is not None or (task is not None and code in task.prompt().templates)
+
+
+def _languages(
+    grid: Grid, places: Sequence[int], written: list[str], problems: list[str | None], task: Task | None
+) -> list[str]:
+    codes = {text: normalize_language(text) for text in set(written)}
+    if wrong := {text for text, code in codes.items() if code and not _is_language(code, task)}:
+        for place, text, problem in zip(places, written, problems, strict=True):
+            if text in wrong and problem is None:
+                raise InputError(
+                    f"{grid.at(place)}: {shorten(text)} is no language code. Write codes such as de, zh-CN or pt_BR, "
+                    "or rename the column if it holds something else."
+                )
+    return ["" if text in wrong else codes[text] for text in written]

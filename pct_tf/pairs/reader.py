@@ -1,0 +1,198 @@
+"""The one way in for pairs: whole for training and scoring, or a chunk at a time for prediction."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pct_tf.errors import InputError
+from pct_tf.pairs.blocks import PLACEHOLDER, read_blocks
+from pct_tf.pairs.columns import find_columns
+from pct_tf.pairs.grid import Grid, shorten
+from pct_tf.pairs.labels import distinct_labels, match_labels, tidy_label
+from pct_tf.pairs.options import DEFAULT_OPTIONS, ReadOptions
+from pct_tf.pairs.sources import Source, open_grid
+from pct_tf.pairs.table import NO_LABEL, stack, take
+from pct_tf.progress import notice
+from pct_tf.tasks import Task
+
+_BLOCK_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive input rows: as they came, as pairs, and why each cannot be predicted, if so."""
+
+    original: pd.DataFrame
+    pairs: pd.DataFrame
+    problems: list[str | None]
+
+    def split(self, rows: int) -> list["Chunk"]:
+        """The first so many rows, and the rest."""
+        return [
+            Chunk(
+                self.original[part].reset_index(drop=True), self.pairs[part].reset_index(drop=True), self.problems[part]
+            )
+            for part in (slice(rows), slice(rows, None))
+        ]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A source's usable pairs, and how it was understood."""
+
+    name: str
+    pairs: pd.DataFrame
+    # For each pair, its position among all the source's rows.
+    positions: np.ndarray
+    total_rows: int
+    labels: Sequence[str]
+    form: dict[str, str]
+    columns: dict[str, str]
+    # For each reason, how many rows were left out and where the first ones are.
+    left_out: dict[str, str]
+    placeholders: int
+    notes: list[str]
+
+    def announce(self) -> None:
+        for note in self.notes:
+            notice(note)
+        for reason, rows in self.left_out.items():
+            notice(f"{self.name}: left out {rows}: {reason}.")
+        if self.placeholders:
+            notice(placeholder_note(self.name, self.placeholders))
+
+
+def count_rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def placeholder_note(name: str, count: int) -> str:
+    return (
+        f"{name}: kept {count_rows(count)} with the placeholder {PLACEHOLDER} for a sentence, as published scores "
+        "do. --drop-placeholders leaves them out."
+    )
+
+
+def read_pairs(
+    source: Source, task: Task, options: ReadOptions = DEFAULT_OPTIONS, *, labelled: bool = True
+) -> pd.DataFrame:
+    """The usable pairs of a path, a DataFrame, a list of dicts or a dataset. Notices count the rest."""
+    reading = examine(source, task, options, labelled=labelled)
+    reading.announce()
+    require_pairs(reading)
+    return reading.pairs
+
+
+def require_pairs(reading: Reading) -> None:
+    if reading.pairs.empty:
+        reasons = "".join(f" In {rows}, {reason}." for reason, rows in reading.left_out.items())
+        raise InputError(f"{reading.name} has no usable pair.{reasons}")
+
+
+def file_labels(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> tuple[list[str], list[str]]:
+    """A file's labels (numbers in order, names as they first come) and its languages, the commonest first."""
+    reading = examine(source, None, options, labelled=True)
+    reading.announce()
+    require_pairs(reading)
+    codes = pd.concat([reading.pairs["language"], reading.pairs["premise_language"]])
+    counts = codes[codes != ""].value_counts(sort=False).to_dict()
+    return list(reading.labels), sorted(counts, key=lambda code: -counts[code])
+
+
+def stream_pairs(
+    source: Source, task: Task, options: ReadOptions = DEFAULT_OPTIONS, *, chunk_rows: int = 2048
+) -> Iterator[Chunk]:
+    """Every row of the source, usable or not, in order. Labels are not read."""
+    with open_grid(source, options) as grid:
+        roles = find_columns(grid, options, labelled=False)
+        for note in _opening_notes(grid, roles, options):
+            notice(note)
+        names = distinct_names(grid.columns)
+        for block in read_blocks(grid, roles, task, options, chunk_rows):
+            yield Chunk(pd.DataFrame(list(block.cells), columns=names, dtype=object), block.pairs, block.problems)
+
+
+def distinct_names(columns: Sequence[str]) -> list[str]:
+    """Column names fit to be keys: a blank one is named for its position, and a repeated one is numbered."""
+    names: list[str] = []
+    for position, column in enumerate(columns, 1):
+        name = column if column.strip() else f"column_{position}"
+        while name in names or (name != column and name in columns):
+            name += f"_{position}"
+        names.append(name)
+    return names
+
+
+def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled: bool | None) -> Reading:
+    """Read a whole source, with no notice. With `labelled` None, labels are read if there are any."""
+    with open_grid(source, options) as grid:
+        roles = find_columns(grid, options, labelled is not False)
+        if labelled and "label" not in roles:
+            listed = ", ".join(shorten(name, 25) for name in grid.columns[:20])
+            raise InputError(f"{grid.name} has no label column among {listed}. Name it with --label-column.")
+        tables, codes, problems, placeholders = [], [], [], []
+        places: list[int] = []
+        written: dict[str, int] = {}  # each spelling of a label, with its number in order of appearance
+        for block in read_blocks(grid, roles, task, options, _BLOCK_ROWS):
+            for text, problem in zip(block.written_labels, block.problems, strict=True):
+                codes.append(written.setdefault("" if problem else text, len(written)))
+            placeholders += [len(places) + row for row in block.placeholders]
+            tables.append(block.pairs)
+            places += block.places
+            problems += block.problems
+    notes = _opening_notes(grid, roles, options)
+    table, labels = stack(tables), list(task.labels if task else ())
+    if "label" in roles and codes:
+        firsts = [places[row] for row in np.unique(codes, return_index=True)[1]]
+        spellings = _class_names(list(written), grid.class_names.get(grid.columns[roles["label"]], ()), options)
+        if task is None:
+            labels, indices = distinct_labels(_class_names(spellings, options.label_order or (), DEFAULT_OPTIONS))
+        else:
+            first_places = dict(reversed(list(zip(spellings, firsts, strict=True))))
+            first_places = dict(sorted(first_places.items(), key=lambda item: item[1]))
+            matched, note = match_labels(first_places, task, options.label_order, grid)
+            by_spelling = dict(zip(first_places, matched, strict=True))
+            indices = [by_spelling[spelling] for spelling in spellings]
+            notes += [note] if note else []
+        table["label"] = np.array(indices, np.int64)[codes]
+        if labelled or (table["label"] != NO_LABEL).any():
+            for row in np.flatnonzero(table["label"] == NO_LABEL):
+                problems[row] = problems[row] or "there is no label (empty, - or -1)"
+    left_out = defaultdict(list)
+    for place, problem in zip(places, problems, strict=True):
+        if problem:
+            left_out[problem].append(place)
+    kept = np.flatnonzero([problem is None for problem in problems])
+    return Reading(
+        name=grid.name,
+        pairs=take(table, kept) if left_out else table,
+        positions=kept,
+        total_rows=len(table),
+        labels=labels,
+        form=grid.form,
+        columns={role: grid.columns[index] for role, index in roles.items()},
+        left_out={reason: _some_places(grid, rows) for reason, rows in left_out.items()},
+        placeholders=sum(problems[row] is None for row in placeholders),
+        notes=notes,
+    )
+
+
+def _class_names(written: list[str], names: Sequence[str], options: ReadOptions) -> list[str]:
+    """Put a dataset's own names in place of its numbers, unless the user says what they mean."""
+    by_number = {} if options.label_order else {str(number): str(name) for number, name in enumerate(names)}
+    return [by_number.get(tidy_label(text), text) for text in written]
+
+
+def _some_places(grid: Grid, places: list[int]) -> str:
+    first = ", ".join(map(str, places[:5])) + (", ..." if len(places) > 5 else "")
+    return f"{count_rows(len(places))} ({grid.unit}{'s' * (len(places) > 1)} {first})"
+
+
+def _opening_notes(grid: Grid, roles: dict[str, int], options: ReadOptions) -> list[str]:
+    if grid.has_header or options.no_header:
+        return list(grid.notes)
+    meaning = ", ".join(f"{index + 1} {role}" for role, index in roles.items())
+    return [*grid.notes, f"{grid.name} has no header, so its first row is a pair. Columns: {meaning}."]

@@ -1,0 +1,98 @@
+"""Seeded choices of rows. Each is made by hashing, so it is the same with any version of NumPy."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from pct_tf.errors import InputError
+from pct_tf.pairs.table import take, text_key
+from pct_tf.progress import notice
+from pct_tf.tasks import Task
+
+
+def shuffled(keys: Iterable[object], seed: int) -> np.ndarray:
+    """The positions of `keys` in a random order. Two keys keep their order whatever others are present."""
+    return np.argsort(np.fromiter((text_key(str(seed), str(key)) for key in keys), np.uint64), kind="stable")
+
+
+def check_count(count: int, what: str) -> None:
+    if count < 1:
+        raise InputError(f"{what} must be 1 or more, not {count}.")
+
+
+def sample_rows(table: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
+    """At most `n` rows from all over the table, in their order. A larger sample holds every smaller one."""
+    check_count(n, "the size of a sample")
+    return take(table, np.sort(shuffled(range(len(table)), seed)[:n]))
+
+
+def sample_shots(table: pd.DataFrame, task: Task, k: int, seed: int, *, draw: int = 0) -> pd.DataFrame:
+    """`k` pairs of each label in each language. With one seed, draws 0 and 1 have no pair in common."""
+    check_count(k, "--shots")
+    chosen = []
+    for language, rows in table.groupby("language", sort=False).indices.items():
+        rows = rows[shuffled(range(len(rows)), seed)]
+        rows = rows[~table.iloc[rows].duplicated(["premise", "hypothesis"]).to_numpy()]
+        for index, label in enumerate(task.labels):
+            own = rows[table["label"].to_numpy()[rows] == index]
+            if len(own) < k * (draw + 1):
+                raise InputError(
+                    f"--shots {k} needs {k * (draw + 1)} different pairs with the label {label!r} in {language}, "
+                    f"and there are {len(own)}. Ask for fewer."
+                )
+            chosen.extend(own[k * draw : k * (draw + 1)])
+    return take(table, np.sort(np.array(chosen, np.int64)))
+
+
+def hold_out(table: pd.DataFrame, task: Task, share: float, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Split into train and dev, with about `share` of each label in dev and every label still in train."""
+    if not 0 < share < 1:
+        raise InputError(f"the share to hold out must be above 0 and below 1, not {share}.")
+    groups = _groups(table)
+    counts = np.zeros((groups.max(initial=-1) + 1, len(task.labels)), np.int64)  # [group, label]
+    np.add.at(counts, (groups, table["label"].to_numpy()), 1)
+    totals = counts.sum(axis=0)
+    wanted = np.minimum(np.maximum(1, np.round(share * totals)), np.maximum(totals - 1, 0))
+    held, chosen = np.zeros_like(totals), np.zeros(len(counts), bool)
+    order = shuffled(range(len(counts)), seed)
+    # First the groups that fit. Then, for a label that still has none in dev, the smallest that leaves it in train.
+    for group in order:
+        if (held + counts[group] <= wanted).all():
+            held += counts[group]
+            chosen[group] = True
+            if (held == wanted).all():
+                break
+    for group in order[np.argsort(counts.sum(axis=1)[order], kind="stable")] if (held == 0).any() else ():
+        present = counts[group] > 0
+        if not chosen[group] and (held[present] == 0).any() and (held + counts[group] < totals)[present].all():
+            held += counts[group]
+            chosen[group] = True
+    if not chosen.any():
+        raise InputError(
+            f"cannot hold out dev pairs from these {len(table):,}: too few premises differ to keep every label in "
+            "training. Add pairs, or give a dev file with --dev."
+        )
+    each = ", ".join(f"{count:,} {label}" for label, count in zip(task.labels, held, strict=True))
+    notice(
+        f"there is no dev file, so {held.sum():,} of {len(table):,} pairs are held out ({each}; seed {seed}). "
+        "Pairs that share a premise stay together. Pass --dev to use your own."
+    )
+    return take(table, ~chosen[groups]), take(table, chosen[groups])
+
+
+def _groups(table: pd.DataFrame) -> np.ndarray:
+    """A number for each row, the same for rows that share a premise or are translations of one pair."""
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    premises, distinct = pd.factorize(np.array([text.strip().casefold() for text in table["premise"].tolist()], object))
+    if table["language"].nunique() < 2 or table.duplicated(["pair_id", "language", "premise_language"]).any():
+        return premises
+    # A row links its premise to its id. Ids that only number each language's rows link unrelated pairs, harmlessly
+    # unless they chain most of the table together.
+    rows = np.flatnonzero(table["pair_id"] != "")
+    ids = pd.factorize(table["pair_id"].iloc[rows])[0] + len(distinct)
+    size = len(distinct) + len(rows)
+    links = coo_array((np.ones(len(rows)), (premises[rows], ids)), shape=(size, size))
+    linked = pd.factorize(csgraph.connected_components(links, directed=False)[1][premises])[0]
+    return linked if np.bincount(linked).max() <= len(table) / 2 else premises

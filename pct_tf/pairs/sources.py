@@ -1,0 +1,147 @@
+"""Any source of pairs, opened as a grid. A file's format is told from its content, not its name."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pct_tf.errors import InputError
+from pct_tf.pairs.decoding import first_bytes, open_text
+from pct_tf.pairs.delimited import read_delimited
+from pct_tf.pairs.grid import Blob, Grid, Row
+from pct_tf.pairs.json_records import grid_from_records, looks_like_json, read_json
+from pct_tf.pairs.options import ReadOptions
+
+# A path, "-", a DataFrame, a list of dicts or a Hugging Face dataset.
+Source = Any
+
+_BATCH_ROWS = 2048
+_UNSUPPORTED = {
+    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
+    b"%PDF-": "a PDF",
+    b"BZh9": "packed with bzip2",
+    b"\xfd7zXZ": "packed with xz",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"\x80\x04\x95": "a pickle, which could run code",
+    b"\x80\x05\x95": "a pickle, which could run code",
+}
+
+
+def file_blob(path: Path, name: str | None = None) -> Blob:
+    return Blob(name or str(path), lambda: path.open("rb"))
+
+
+@contextmanager
+def open_grid(source: Source, options: ReadOptions) -> Iterator[Grid]:
+    with ExitStack() as stack:
+        if isinstance(source, str | os.PathLike):
+            source = _path_blob(source, stack)
+        yield _file_grid(source, options) if isinstance(source, Blob) else _memory_grid(source, options)
+
+
+def _path_blob(source: "str | os.PathLike[str]", stack: ExitStack) -> Blob:
+    path, piped = Path(source).expanduser(), str(source) == "-"
+    if not piped:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file of pairs.")
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+        if not os.access(path, os.R_OK):
+            raise InputError(f"cannot read {path}: permission denied.")
+        if path.is_file():
+            return file_blob(path)
+    # Encoding and quoting are decided from the whole file, so a pipe is first copied to disk.
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pct-"))) / "input"
+    with copy.open("wb") as file:
+        shutil.copyfileobj(sys.stdin.buffer if piped else stack.enter_context(path.open("rb")), file)
+    return file_blob(copy, "standard input" if piped else str(path))
+
+
+def _file_grid(blob: Blob, options: ReadOptions) -> Grid:
+    start = first_bytes(blob, 64)
+    if start.startswith(b"PAR1\x15"):
+        return _parquet_grid(blob)
+    if start.startswith(b"PK\x03\x04"):
+        from pct_tf.pairs.workbook import read_workbook  # openpyxl is slow to import
+
+        return read_workbook(blob, options)
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{blob.name} is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
+    for mark, kind in _UNSUPPORTED.items():
+        if start.startswith(mark):
+            raise InputError(f"{blob.name} is {kind}. Save it as CSV, TSV, JSON Lines, Parquet or xlsx.")
+    text = open_text(blob, options.encoding)
+    if looks_like_json(text):
+        return read_json(text, options)
+    try:
+        return read_delimited(text, options)
+    except InputError:
+        if not blob.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")):
+            raise
+    return read_json(text, options)  # for an error that speaks of JSON
+
+
+@contextmanager
+def _parquet(blob: Blob) -> Iterator[pq.ParquetFile]:
+    with blob.open() as file:
+        try:
+            # Without these two settings, a whole row group is held in memory.
+            yield pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise InputError(f"{blob.name} is a damaged or cut Parquet file ({error!s:.80}). Get it again.") from error
+
+
+def _parquet_grid(blob: Blob) -> Grid:
+    def rows() -> Iterator[Row]:
+        with _parquet(blob) as file:
+            place = 1
+            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+                yield from enumerate(zip(*(column.to_pylist() for column in batch.columns), strict=True), place)
+                place += batch.num_rows
+
+    with _parquet(blob) as file:
+        schema = file.schema_arrow
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        class_names = {name: kind["names"] for name, kind in features.items() if "names" in kind}
+    except (TypeError, KeyError, ValueError, AttributeError):
+        class_names = {}
+    return Grid(blob.name, schema.names, rows(), {"format": "Parquet"}, "row", class_names=class_names)
+
+
+def _memory_grid(source: Source, options: ReadOptions) -> Grid:
+    if isinstance(source, pd.DataFrame):
+        rows = enumerate(source.itertuples(index=False, name=None), 1)
+        return Grid("the DataFrame", [str(name) for name in source.columns], rows, {"format": "DataFrame"}, "row")
+    if isinstance(source, Mapping):
+        if source and all(hasattr(split, "column_names") for split in source.values()):
+            raise InputError(f"the dataset has the splits {', '.join(source)}. Pass one of them.")
+        raise InputError("expected a list of pairs, and got one dict. Put it in a list, or make a DataFrame of it.")
+    if columns := getattr(source, "column_names", None):
+        features = getattr(source, "features", None) or {}
+        class_names = {name: kind.names for name, kind in features.items() if getattr(kind, "names", None)}
+        records = ((place, [record[name] for name in columns]) for place, record in enumerate(source, 1))
+        return Grid("the dataset", list(columns), records, {"format": "dataset"}, "row", class_names=class_names)
+    if not isinstance(source, Iterable) or isinstance(source, bytes):
+        raise InputError(f"expected a path, a DataFrame, a list of dicts or a dataset, not {type(source).__name__}.")
+    items = list(source)
+    if items and isinstance(items[0], list | tuple):
+        return _tuple_grid(items)
+    return grid_from_records("the list", lambda: enumerate(items, 1), {"format": "list"}, "item", options)
+
+
+def _tuple_grid(items: list[Any]) -> Grid:
+    for place, item in enumerate(items, 1):
+        if not isinstance(item, list | tuple) or len(item) != len(items[0]) or len(item) not in (2, 3):
+            raise InputError(f"the list, item {place}: expected (premise, hypothesis) or the same with a label.")
+    columns = ["premise", "hypothesis", "label"][: len(items[0])]
+    return Grid("the list", columns, enumerate(items, 1), {"format": "list"}, "item")

@@ -1,0 +1,21 @@
+"""Scores to tables and plots, beside the published figures. No TensorFlow."""
+
+from pct_tf.report.files import write_report
+from pct_tf.report.formats import format_latex, format_markdown, format_report, format_scores_csv
+from pct_tf.report.mask_states import check_figure_path, plot_mask_states
+from pct_tf.report.published import PublishedRow, published_rows
+from pct_tf.report.sections import Report, build_report
+
+__all__ = [
+    "PublishedRow",
+    "Report",
+    "build_report",
+    "check_figure_path",
+    "format_latex",
+    "format_markdown",
+    "format_report",
+    "format_scores_csv",
+    "plot_mask_states",
+    "published_rows",
+    "write_report",
+]

@@ -1,0 +1,172 @@
+"""Which published row, if any, reports the same experiment as a result, and where the two part ways."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from pct_tf.analysis.results import Result
+from pct_tf.report.published import PAPERS, PublishedRow, published_rows
+
+OWN_RECIPE = "fewshot"
+# The changes that make a run another experiment of the paper, under the names that published.toml gives them.
+_VARIANTS: list[tuple[str, Any, str]] = [
+    ("consistency_weight", 0, "no consistency loss"),
+    ("prompt", "mask-last", "mask last"),
+    ("template_sampling", "proportional", "proportional sampling"),
+    ("template_sampling", "inverse", "inverse sampling"),
+    ("train_languages", ["all"], "translate-train-all"),
+]
+_TEST_VARIANTS = {("pct", "source"): "source template", ("dp", "own"): "own templates"}
+# Readers drop pairs without a gold label, which SNLI's official count includes.
+_WHOLE_SHARE = 0.99
+
+
+@dataclass(frozen=True)
+class Counterpart:
+    """A published row in our terms: shares from 0 to 1, under our group names, for the languages that both have."""
+
+    row: PublishedRow
+    accuracy: Mapping[str, float]
+    average: float
+    deviation: float | None
+    per_label: Mapping[str, Mapping[str, float]]
+    per_label_source: str | None
+    # Why the row is shown for reference only, with no difference; None where it corresponds.
+    obstacle: str | None
+
+
+def variants(result: Result) -> list[str]:
+    run = result["run"]
+    changed = run.get("changed") or {}
+    names = [name for key, value, name in _VARIANTS if key in changed and changed[key] == value]
+    at_test = _TEST_VARIANTS.get((run.get("method"), result["test"].get("templates")))
+    return [*names, at_test] if at_test and run.get("preset") != OWN_RECIPE else names
+
+
+def partly_trained(result: Result) -> bool:
+    run = result["run"]
+    data = run.get("data") or {}
+    whole = run["shots"] * len(result["labels"]) if run.get("shots") else data.get("official_train_rows")
+    if whole and data.get("train_rows") is not None:
+        return bool(data["train_rows"] < _WHOLE_SHARE * whole)
+    return bool((run.get("changed") or {}).get("max_train"))
+
+
+def sample_size(result: Result) -> int:
+    """The pairs a language that a sample held, which short data makes fewer than were asked for; 0 with no sample."""
+    scored = max(group["n"] for group in result["languages"].values())
+    return int(min(result["test"].get("sample") or 0, scored))
+
+
+def model_name(result: Result) -> str | None:
+    return PurePath(model).name if (model := result["run"].get("model")) else None
+
+
+def parent_of(result: Result, results: Sequence[Result]) -> Result | None:
+    """A result of the run that this one fine-tuned."""
+    name = result["run"].get("continued_from")
+    others = (each for each in results if each["run"] != result["run"])
+    return next((each for each in others if name and each["run"].get("name") == name), None)
+
+
+def find_counterpart(result: Result, parent: Result | None) -> Counterpart | None:
+    rows = [row for paper in PAPERS for row in published_rows(paper) if _same_experiment(row, result)]
+    row = next((row for row in rows if row.label is None), None)
+    if row is None or not (accuracy := _by_group(row, result)):
+        return None
+    whole = len(accuracy) == len(row.accuracy)
+    deviation = next((each.deviation for each in rows if each.deviation is not None and whole), None)
+    by_label = {each.label: each for each in rows if each.label}
+    return Counterpart(
+        row,
+        accuracy,
+        average=row.average / 100 if whole and row.average else sum(accuracy.values()) / len(accuracy),
+        deviation=None if deviation is None else deviation / 100,
+        per_label={label: _by_group(each, result) for label, each in by_label.items()},
+        per_label_source=next((each.source for each in by_label.values()), None),
+        obstacle=_obstacle(row, result, parent),
+    )
+
+
+def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
+    """What a reader must know before quoting the result's figures, a sentence each."""
+    run, test = result["run"], result["test"]
+    data, notes = run.get("data") or {}, []
+    if size := sample_size(result):
+        notes.append(f"Scored on a sample of {size:,} pairs a language.")
+    if test.get("complete") is False:
+        notes.append("The test data had fewer rows than the official split.")
+    if partly_trained(result):
+        official = f" of {data['official_train_rows']:,}" if data.get("official_train_rows") else ""
+        notes.append(f"Partial training data: {data.get('train_rows') or 0:,}{official} pairs.")
+    if changed := run.get("changed"):
+        notes.append(f"Changed from {run.get('preset') or 'the defaults'}: {describe_settings(changed)}.")
+    if run.get("continued_from"):
+        notes.append(f"Fine-tuned from {run['continued_from']}.")
+    if test.get("calibrated"):
+        notes.append("Calibrated on unlabelled text in each language, which the papers do not use.")
+    if test.get("answers") == "vocabulary":
+        notes.append("Answers came from the whole vocabulary, so a word that is no label word is an error.")
+    if counterpart is None:
+        return notes
+    row = counterpart.row
+    if run.get("preset") not in row.presets:
+        notes.append(f"The recipe is {run.get('preset') or 'the default'}, and the published one is {row.presets[0]}.")
+    if counterpart.obstacle:
+        notes.append(f"{row.source} is shown for reference only: {counterpart.obstacle}.")
+    elif not len(row.accuracy) == len(counterpart.accuracy) == len(result["languages"]):
+        notes.append(f"The published figure and the difference cover only {', '.join(counterpart.accuracy)}.")
+    if test.get("split") != "test":
+        notes.append(f"Scored on the {test.get('split')} split; {row.source} does not name its split.")
+    return notes
+
+
+def describe_settings(settings: Mapping[str, Any]) -> str:
+    shown = {key: value if isinstance(value, str) else json.dumps(value) for key, value in settings.items()}
+    return ", ".join(f"{key}={value}" for key, value in shown.items())
+
+
+def _same_experiment(row: PublishedRow, result: Result) -> bool:
+    run, test = result["run"], result["test"]
+    # Our own recipe is measured against the paper's best at the same K, whichever method it builds on.
+    method = "pct" if run.get("preset") == OWN_RECIPE and run.get("shots") else run.get("method")
+    ours = (method, model_name(result), run.get("shots"), test.get("source"), test.get("scenario", "transfer"))
+    if method is None or ours != (row.method, row.model, row.shots, row.dataset, row.scenario):
+        return False
+    if variants(result) != ([row.variant] if row.variant else []):
+        return False
+    if run.get("task") != ("pawsx" if row.dataset == "pawsx" else "xnli"):
+        return False
+    if test.get("split") != "test" and row.dataset not in ("snli", "multinli"):
+        return False
+    if run.get("continued_from"):
+        return row.fine_tuned
+    return _trained_for(row, result)
+
+
+def _trained_for(row: PublishedRow, result: Result) -> bool:
+    # XNLI's English training set is MultiNLI's.
+    sources = ("xnli", "multinli") if row.dataset in ("xnli", "multinli") else (row.dataset,)
+    return (result["run"].get("data") or {}).get("source") in sources
+
+
+def _obstacle(row: PublishedRow, result: Result, parent: Result | None) -> str | None:
+    if not result["run"].get("continued_from"):
+        if partly_trained(result):
+            return "it comes from the whole training set"
+        return "it comes from a fine-tuned model" if row.fine_tuned else None
+    if parent is None:
+        return "the run that was fine-tuned is not in this report, so its training data is unknown"
+    if partly_trained(parent) or parent["run"].get("shots") or not _trained_for(row, parent):
+        return "it comes from a model first trained on the whole of MultiNLI"
+    return None
+
+
+def _by_group(row: PublishedRow, result: Result) -> dict[str, float]:
+    """A group of the cross scenario, such as en-fr, is published under its hypothesis's language."""
+    languages = {
+        group: group.removeprefix("en-") if row.scenario == "cross" else group for group in result["languages"]
+    }
+    return {group: row.accuracy[language] / 100 for group, language in languages.items() if language in row.accuracy}

@@ -1,0 +1,70 @@
+"""A report as one HTML page that loads nothing else."""
+
+import base64
+from html import escape
+from importlib import resources
+
+from pct_tf.report import plots
+from pct_tf.report.formats import SIGNATURE
+from pct_tf.report.sections import Report, Section
+from pct_tf.report.tables import Table, section_tables
+
+_PLOTS = (
+    (plots.accuracy_by_language, "Accuracy by language", "Means over seeds. Lines are 95% intervals."),
+    (plots.accuracy_against_shots, "Accuracy against K", "Means over languages. Bars are deviations over seeds."),
+    (plots.loss_terms, "Training loss", "The first seed of each system."),
+    (plots.confusion, "Confusion", "The share of each true label's pairs, over all languages and seeds."),
+)
+
+
+def format_html(report: Report) -> str:
+    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    parts = [
+        f"<!DOCTYPE html><!-- {SIGNATURE} -->",
+        '<html lang="en"><head><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<link rel="icon" href="data:,"><title>pct report</title><style>\n{style}</style></head>',
+        "<body><h1>pct report</h1>",
+        *(f'<p class="warning">{escape(note)}</p>' for note in report.notes),
+    ]
+    if len(report.sections) > 1:
+        links = (f'<li><a href="#set-{n}">{escape(each.title)}</a></li>' for n, each in enumerate(report.sections, 1))
+        parts.append(f"<nav><ul>{''.join(links)}</ul></nav>")
+    for number, section in enumerate(report.sections, 1):
+        tables = map(_table, section_tables(section))
+        parts += [f'<h2 id="set-{number}">{escape(section.title)}</h2>', *tables, *_figures(section)]
+    return "\n".join([*parts, "</body></html>"])
+
+
+def _table(table: Table) -> str:
+    def cell(text: str, column: int, heading: bool) -> str:
+        tag, scope = ("th", ' scope="col"') if heading else ("th", ' scope="row"') if column == 0 else ("td", "")
+        kind = ' class="text"' if column < table.text_columns else ""
+        return f"<{tag}{scope}{kind}>{escape(text)}</{tag}>"
+
+    def row(cells: list[str], heading: bool = False, minor: bool = False) -> str:
+        opening = '<tr class="minor">' if minor else "<tr>"
+        return opening + "".join(cell(text, column, heading) for column, text in enumerate(cells)) + "</tr>"
+
+    return "\n".join(
+        [
+            f'<h3>{table.title}</h3><div class="scroll"><table>',
+            f"<thead>{row(table.header, heading=True)}</thead><tbody>",
+            *(row(cells, minor=place in table.minor_rows) for place, cells in enumerate(table.rows)),
+            "</tbody></table></div>",
+            *(f'<p class="note">{escape(note)}</p>' for note in table.notes),
+        ]
+    )
+
+
+def _figures(section: Section) -> list[str]:
+    figures = []
+    for draw, title, caption in _PLOTS:
+        if svg := draw(section):
+            # As images, the plots keep their element ids and styles to themselves.
+            source = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+            figures.append(
+                f'<h3>Plot: {title[0].lower()}{title[1:]}</h3><figure><div class="scroll">'
+                f'<img alt="{title}" src="{source}"></div><figcaption>{caption}</figcaption></figure>'
+            )
+    return figures

@@ -1,0 +1,177 @@
+"""The four plots of the HTML page, as SVG text."""
+
+import io
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pct_tf.analysis.terminal import NO_LABEL_HEADING
+from pct_tf.report.drawing import COLOURS, add_legend, new_figure, series_style, short
+from pct_tf.report.published import published_rows
+from pct_tf.report.sections import Section
+from pct_tf.report.systems import System
+
+WIDTH = 11.0
+_SERIES_A_PANEL = 7
+_BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+_LOSSES: dict[str, tuple[str, dict[str, Any]]] = {
+    "original_loss": ("cross-entropy, original question", {"color": COLOURS[0], "linestyle": "-"}),
+    "augmented_loss": ("cross-entropy, augmented question", {"color": COLOURS[1], "linestyle": "--"}),
+    "consistency_loss": ("consistency (symmetric KL)", {"color": COLOURS[2], "linestyle": ":", "linewidth": 2}),
+    "loss": ("total, where no terms are logged", {"color": COLOURS[3], "linestyle": "-."}),
+}
+
+
+def accuracy_by_language(section: Section) -> str:
+    panels = []
+    for shots in dict.fromkeys(system.run.get("shots") for system in section.systems):
+        alike = [system for system in section.systems if system.run.get("shots") == shots]
+        panels += [alike[start : start + _SERIES_A_PANEL] for start in range(0, len(alike), _SERIES_A_PANEL)]
+    families = list(dict.fromkeys(system.family for system in section.systems))
+    with new_figure(WIDTH, 3.2 * len(panels)) as figure:
+        for axes, systems in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
+            entries: list[tuple[str, dict[str, Any]]] = []
+            for place, system in enumerate(systems):
+                look = {**series_style(families.index(system.family)), "linestyle": "none", "markersize": 6}
+                shift = 0.7 * ((place + 0.5) / len(systems) - 0.5)
+                x = [section.groups.index(group) + shift for group in system.groups]
+                low, high = 100 * np.array([system.interval(group) for group in system.groups]).T
+                axes.vlines(x, low, high, color=look["color"], linewidth=0.8, alpha=0.6)
+                if system.difference() is not None:
+                    published = np.array([system.published(group) for group in system.groups], float)
+                    axes.plot(x, 100 * published, **look, markerfacecolor="white")
+                axes.plot(x, [100 * system.accuracy(group) for group in system.groups], **look)
+                entries.append((system.name, look))
+            if any(system.difference() is not None for system in systems):
+                entries.append(("hollow: its published row", _published_look("none")))
+            for column in range(1, len(section.groups), 2):
+                axes.axvspan(column - 0.5, column + 0.5, color="#f4f4f4", zorder=0)
+            names = [short(group, 12) for group in section.groups]
+            axes.set_xticks(range(len(names)), names, rotation=90 if sum(map(len, names)) > 60 else 0)
+            axes.set(xlabel="language", xlim=(-0.5, len(names) - 0.5))
+            _finish_accuracy(axes, section, entries)
+        return _svg(figure)
+
+
+def accuracy_against_shots(section: Section) -> str | None:
+    few_shot = [system for system in section.systems if system.run.get("shots")]
+    if not few_shot:
+        return None
+    with new_figure(WIDTH, 4.2) as figure:
+        axes = figure.subplots()
+        entries: list[tuple[str, dict[str, Any]]] = []
+        ticks = {system.run["shots"] for system in few_shot}
+        drawn = set()
+        for place, family in enumerate(dict.fromkeys(system.family for system in section.systems)):
+            systems = [system for system in few_shot if system.family == family]
+            if not systems:
+                continue
+            look = series_style(place)
+            paper = systems[0].counterpart
+            if paper and not paper.obstacle and paper.row.method not in drawn:
+                drawn.add(paper.row.method)
+                rows = [row for row in published_rows("qi", paper.row.table) if row.method == paper.row.method]
+                means = [np.mean([row.accuracy[group] for group in paper.accuracy]) for row in rows]
+                axes.plot([row.shots for row in rows], means, **{**_published_look("--"), **look}, linewidth=1)
+                ticks.update(row.shots for row in rows)
+            points = [(each.run["shots"], 100 * each.accuracy(), 100 * (each.deviation() or 0)) for each in systems]
+            axes.errorbar(*zip(*points, strict=True), **look, linewidth=2, elinewidth=1, zorder=3)
+            entries.append((family, look))
+        if drawn:
+            entries.append(("hollow, dashed: published", _published_look("--")))
+        axes.set(xscale="log", xlabel="K, training pairs a label")
+        axes.set_xticks(sorted(ticks), map(str, sorted(ticks)))
+        axes.minorticks_off()
+        _finish_accuracy(axes, section, entries)
+        return _svg(figure)
+
+
+def loss_terms(section: Section) -> str | None:
+    curves: dict[str, dict[str, np.ndarray]] = {}
+    shown = []
+    for system in section.systems:
+        history = system.results[0]["history"]
+        terms = {
+            key: np.array([(row["step"], row[key]) for row in history if {"step", key} <= row.keys()])
+            for key in _LOSSES
+        }
+        terms = {key: points for key, points in terms.items() if len(points)}
+        if len(terms) > 1:
+            terms.pop("loss", None)
+        if terms and (system.run, history) not in shown:  # one run may be scored in several ways
+            shown.append((system.run, history))
+            curves[system.name] = terms
+    if not curves:
+        return None
+    with new_figure(WIDTH, 2.8 * math.ceil(len(curves) / 3) + 0.4) as figure:
+        for axes, (name, terms) in zip(_grid(figure, len(curves), 3), curves.items(), strict=True):
+            for key, points in terms.items():
+                axes.plot(*points.T, **_LOSSES[key][1], marker="o" if len(points) < 3 else "")
+            losses = np.concatenate([points[:, 1] for points in terms.values()])
+            if losses.min() > 0 and losses.max() > 100 * losses.min():
+                axes.set_yscale("log")
+                axes.yaxis.set_major_formatter("{x:g}")
+                axes.minorticks_off()
+            axes.locator_params(axis="x", nbins=5, integer=True)
+            axes.set(title=_heading(name), xlabel="step", ylabel="loss")
+            axes.grid()
+        used = [entry for key, entry in _LOSSES.items() if any(key in terms for terms in curves.values())]
+        add_legend(figure, used, loc="outside upper left", ncols=4, fontsize=9)
+        return _svg(figure)
+
+
+def confusion(section: Section) -> str:
+    size = len(section.labels)
+    columns = 3 if size <= 4 else 1
+    height = (3.0 if size <= 4 else 2 + 0.4 * size) * math.ceil(len(section.systems) / columns)
+    with new_figure(WIDTH, height) as figure:
+        for axes, system in zip(_grid(figure, len(section.systems), columns), section.systems, strict=True):
+            _draw_confusion(axes, system, [short(label, 16) for label in section.labels])
+        return _svg(figure)
+
+
+def _draw_confusion(axes: Any, system: System, labels: Sequence[str]) -> None:
+    counts = system.confusion()
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = 100 * counts / np.maximum(totals, 1)
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=100, edgecolors="white")
+    for (row, column), share in np.ndenumerate(shares):
+        text = f"{share:.0f}%" if totals[row, 0] else "-"
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color="white" if share > 65 else "black")
+    answers = [*labels, NO_LABEL_HEADING][: counts.shape[1]]
+    axes.set_xticks(np.arange(len(answers)) + 0.5, answers, rotation=20, ha="right", rotation_mode="anchor")
+    axes.set_yticks(np.arange(len(labels)) + 0.5, labels)
+    axes.set(title=_heading(system.name), xlabel="predicted", ylabel="true", ylim=(len(labels), 0), frame_on=False)
+    axes.tick_params(length=0)
+
+
+def _finish_accuracy(axes: Any, section: Section, entries: list[tuple[str, dict[str, Any]]]) -> None:
+    chance: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
+    axes.axhline(100 / len(section.labels), **chance)
+    axes.set_ylabel("accuracy (%)")
+    axes.grid(axis="y")
+    add_legend(axes, [*entries, ("random answers", chance)], **_BESIDE)
+
+
+def _published_look(linestyle: str) -> dict[str, Any]:
+    return {"color": "#555555", "marker": "o", "markerfacecolor": "white", "linestyle": linestyle}
+
+
+def _grid(figure: Any, panels: int, columns: int) -> list[Any]:
+    cells = list(figure.subplots(math.ceil(panels / columns), columns, squeeze=False).flat)
+    for unused in cells[panels:]:
+        unused.set_axis_off()
+    return cells[:panels]
+
+
+def _heading(name: str) -> str:
+    return textwrap.fill(short(name, 90), 32)
+
+
+def _svg(figure: Any) -> str:
+    buffer = io.StringIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""A stored run, and what it answers: predictions, scores and calibration."""

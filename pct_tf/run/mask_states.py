@@ -1,0 +1,45 @@
+"""The hidden states that Figure 3 of the paper draws."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pct_tf import corpus
+from pct_tf.errors import InputError
+from pct_tf.run.trained import Trained
+
+# The paper takes this many pairs of each language, and five times as many of the three that have panels of their own.
+PAIRS_A_LANGUAGE = 200
+_CLOSE_UP = ("en", "ar", "ur")
+
+
+def mask_states(
+    runs: Sequence[Trained], data_dir: str | Path, sample: int
+) -> list[tuple[str, pd.DataFrame, np.ndarray]]:
+    """For each run: a title, the test pairs, and their states at the mask. The pairs are the same for all.
+
+    Every language is asked in its own template, as in the paper, where DP's Arabic and Urdu stand apart.
+    """
+    task = runs[0].task
+    for run in runs:
+        run.folder.trained_model()
+        if run.settings.is_lexical:
+            raise InputError(f"{run.folder.path} is a {run.settings.method} run, which has no mask.")
+        if (run.task.benchmark, run.task.labels) != (task.benchmark, task.labels):
+            raise InputError(f"{runs[0].folder.path} and {run.folder.path} are runs of different tasks.")
+    pairs = corpus.load_scenario(task, data_dir, "test", "transfer", sample=5 * sample).pairs
+    groups = [
+        rows if language in _CLOSE_UP else rows.sample(min(sample, len(rows)), random_state=0)
+        for language, rows in pairs.groupby("group", sort=False)
+    ]
+    pairs = pd.concat(groups, ignore_index=True)
+    return [
+        (
+            f"{run.settings.method.upper()} ({run.folder.path.name})",
+            pairs,
+            run.compute_all("slot_states", pairs, "encoding", "own"),
+        )
+        for run in runs
+    ]

@@ -1,0 +1,65 @@
+"""A run folder with its model, which is loaded when first needed. `Run` is its public face."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pct_tf.devices.strategy import start_devices
+from pct_tf.progress import progress_bar
+from pct_tf.run.calibration import Calibration
+from pct_tf.run.families import prepare_classifier
+from pct_tf.run.folder import RunFolder
+from pct_tf.settings.settings import Execution
+
+if TYPE_CHECKING:
+    from pct_tf.run.predictor import Predictor
+
+
+class Trained:
+    def __init__(self, path: str | Path, strategy: str, predictor: "Predictor | None" = None) -> None:
+        """`predictor` is that of a training which has just ended here, and spares loading the weights again."""
+        self.folder = RunFolder(path)
+        self.settings = self.folder.settings()
+        self.task = self.folder.task()
+        self.strategy = Execution(strategy=strategy).strategy
+        self._predictor = predictor
+
+    @property
+    def is_chief(self) -> bool:
+        return self.strategy != "multi-worker" or start_devices(self.strategy).is_chief
+
+    def calibration(self) -> Calibration:
+        return Calibration.read(self.folder.calibration)
+
+    def predictor(self) -> "Predictor":
+        if self._predictor is None:
+            build = prepare_classifier(self.task, self.settings, self.folder.trained_model())
+            devices = start_devices(self.strategy)
+            from pct_tf.run.predictor import Predictor
+
+            with devices.strategy.scope():
+                self._predictor = Predictor(build(), devices)
+        return self._predictor
+
+    def compute(
+        self, output: str, pairs: pd.DataFrame, advance: Callable[[int], object] = int, templates: str | None = None
+    ) -> np.ndarray:
+        """`output` names a method of the model. `templates` is `own` or `source`; by default, as in training."""
+        if (templates or self.settings.templates) == "source":
+            pairs = pairs.assign(language=self.task.source_language)
+        return self.predictor().compute(output, pairs, advance)
+
+    def compute_all(self, output: str, pairs: pd.DataFrame, doing: str, templates: str | None = None) -> np.ndarray:
+        """With a progress bar, and then the notices about these pairs."""
+        self.predictor()
+        with progress_bar(doing, total=len(pairs), unit="pair", smoothing=0.05) as bar:
+            values = self.compute(output, pairs, bar.update, templates)
+        self.announce()
+        return values
+
+    def announce(self) -> None:
+        if self._predictor is not None:
+            self._predictor.classifier.announce()

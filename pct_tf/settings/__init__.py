@@ -1,0 +1,1 @@
+"""What to run: settings, presets and methods. No TensorFlow."""

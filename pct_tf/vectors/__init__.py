@@ -1,0 +1,1 @@
+"""Word vectors in NumPy: their files, skip-gram training, alignment and retrieval. No TensorFlow."""

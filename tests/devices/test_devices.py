@@ -1,0 +1,137 @@
+"""Device detection against a made-up sysfs, and the TPU's set-up against stand-ins. No real TPU library is loaded."""
+
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from pct_tf import InputError
+from pct_tf.devices import detection, runtime, strategy
+
+VARIABLES = (
+    "TPU_NAME",
+    "PJRT_DEVICE",
+    "NEXT_PLUGGABLE_DEVICE_USE_C_API",
+    "TF_PLUGGABLE_DEVICE_LIBRARY_PATH",
+    "TF_XLA_FLAGS",
+)
+start_devices = strategy.start_devices.__wrapped__
+
+
+@pytest.fixture
+def bus(tmp_path, monkeypatch):
+    monkeypatch.setattr(detection, "PCI_DEVICES", tmp_path)
+
+    def add(vendor, device):
+        folder = tmp_path / f"0000:00:{len(list(tmp_path.iterdir())):02}.0"
+        folder.mkdir()
+        (folder / "vendor").write_text(f"{vendor}\n")
+        if device:
+            (folder / "device").write_text(f"{device}\n")
+
+    return add
+
+
+@pytest.fixture
+def stand_ins(bus, monkeypatch):
+    """A machine with a TPU, whose libtpu and TensorFlow only write down what they are asked."""
+    calls = []
+
+    def recording(name, result=None):
+        return lambda *arguments, **options: calls.append((name, *arguments, *options.items())) or result
+
+    tensorflow = SimpleNamespace(
+        distribute=SimpleNamespace(
+            cluster_resolver=SimpleNamespace(TPUClusterResolver=recording("resolve", "resolver")),
+            TPUStrategy=recording("strategy", SimpleNamespace(num_replicas_in_sync=8)),
+        ),
+        config=SimpleNamespace(experimental_connect_to_cluster=recording("connect")),
+        tpu=SimpleNamespace(experimental=SimpleNamespace(initialize_tpu_system=recording("initialize"))),
+    )
+
+    def start_tensorflow():
+        calls.append(("import", {name: os.environ.get(name) for name in VARIABLES}))
+        sys.modules["tensorflow"] = tensorflow
+
+    bus("0x1ae0", "0x0063")
+    monkeypatch.setattr(os, "environ", {"TF_XLA_FLAGS": "--mine"})
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    del sys.modules["tensorflow"]
+    monkeypatch.setitem(sys.modules, "libtpu", SimpleNamespace(get_library_path=lambda: "stand-in.so"))
+    monkeypatch.setattr(detection, "library_versions", lambda: {"tensorflow-tpu": "2.19.1"})
+    monkeypatch.setattr(runtime, "start_tensorflow", start_tensorflow)
+    monkeypatch.setattr(strategy, "start_devices", start_devices)
+    return SimpleNamespace(calls=calls, tensorflow=tensorflow)
+
+
+def test_only_googles_tpu_devices_count(bus):
+    bus("0x1ae0", "0x0042")  # Google's network card
+    bus("0x10de", "0x0063")
+    bus("0x1ae0", None)
+    assert detection.choose("auto").kind == "auto"
+    with pytest.raises(InputError, match="no TPU"):
+        detection.choose("tpu")
+    for device in ("0x0027", "0x005e", "0x0062", "0x0063", "0x006f", "0x0076"):
+        bus("0x1ae0", device)
+    assert detection.choose("auto") == detection.Choice("tpu", "the PCI bus has 6 TPU chips")
+    assert detection.choose("cpu").kind == "cpu"
+
+
+def test_variables_are_set_before_the_import_and_the_calls_come_in_order(stand_ins):
+    found = start_devices("auto")
+    values = ("local", "TPU", "true", "stand-in.so", "--mine --tf_mlir_enable_mlir_bridge=true")
+    assert stand_ins.calls == [
+        ("import", dict(zip(VARIABLES, values, strict=True))),
+        ("resolve", ("tpu", "local")),
+        ("connect", "resolver"),
+        ("initialize", "resolver"),
+        ("strategy", "resolver"),
+    ]
+    assert (found.hardware, found.training_layout(2).parts) == ("8 x tpu", 16)
+    assert found.training_layout(1).fixed_shapes and found.prediction_layout().fixed_shapes
+
+
+def test_a_tpu_without_its_tensorflow_is_an_error_and_never_the_cpu(stand_ins, monkeypatch):
+    monkeypatch.setattr(detection, "library_versions", lambda: {"tensorflow": "2.22.0"})
+    with pytest.raises(InputError, match=r"tensorflow-tpu is not installed.*setup_environment"):
+        start_devices("auto")
+    assert not stand_ins.calls
+
+
+def test_a_tpu_that_fails_to_start_gives_the_cause_and_the_fix(stand_ins):
+    def fail(resolver):
+        raise RuntimeError("No TPU platform found")
+
+    stand_ins.tensorflow.tpu.experimental.initialize_tpu_system = fail
+    with pytest.raises(InputError, match=r"No TPU platform found.*setup_environment"):
+        start_devices("tpu")
+
+
+def test_tensorflow_imported_too_early_is_named(stand_ins):
+    sys.modules["tensorflow"] = stand_ins.tensorflow
+    with pytest.raises(InputError, match="imported before"):
+        start_devices("tpu")
+
+
+def test_a_missing_gpu_or_cluster_is_an_error(monkeypatch):
+    import tensorflow as tf
+
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    with pytest.raises(InputError, match="sees no GPU"):
+        start_devices("gpu")
+    monkeypatch.delenv("TF_CONFIG", raising=False)
+    with pytest.raises(InputError, match="TF_CONFIG"):
+        start_devices("multi-worker")
+
+
+@pytest.mark.parametrize(
+    ("versions", "message"),
+    [
+        ({"tensorflow": "2.20.0", "tf-keras": "2.22.0"}, r"tf-keras==2\.20\.\*"),
+        ({"tensorflow": "2.20.0", "transformers": "5.1.0"}, "transformers 5"),
+    ],
+)
+def test_mismatched_libraries_are_named(versions, message):
+    with pytest.raises(InputError, match=message):
+        runtime.check_versions(versions)
