@@ -1,13 +1,37 @@
-"""The one exception that stands for a user's mistake."""
+"""The one exception that stands for a user's mistake, and the pieces of its messages."""
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
+
+_on_command_line = ContextVar("on_command_line", default=False)
 
 
 class InputError(ValueError):
     """A file, a setting or the environment is wrong. The message gives the cause and the fix."""
+
+
+def option(name: str, value: object = None, *, flag: str | None = None) -> str:
+    """An argument as its user writes it: `max_length=256` in Python, and `--max-length 256` on the command line.
+
+    `flag` is the command line's whole spelling, where that does not follow from the name.
+    """
+    if not _on_command_line.get():
+        return f"`{name}`" if value is None else f"{name}={value!r}"
+    return flag or "--" + name.replace("_", "-") + ("" if value is None or value is True else f" {value}")
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Within the block, `option` gives flags."""
+    token = _on_command_line.set(True)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

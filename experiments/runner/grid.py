@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pct_tf.api.train import train
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, naming_flags
 from pct_tf.progress import notice, showing_notices
 from pct_tf.run.folder import RunFolder
 from pct_tf.storage import remove_folder
@@ -96,7 +96,7 @@ def _in_new_process(job: Job, out: Path) -> list[dict[str, Any]]:
 
 def _child(job: Job, out: Path, sender: Connection) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    with showing_notices(), suppress(BrokenPipeError):
+    with showing_notices(), naming_flags(), suppress(BrokenPipeError):
         try:
             sender.send(run_job(job, out))
         except (InputError, OSError, KeyboardInterrupt) as error:

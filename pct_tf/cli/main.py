@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from pct_tf import __version__
 from pct_tf.devices.runtime import keep_freed_memory
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, naming_flags
 from pct_tf.progress import showing_notices
 
 COMMANDS = {
@@ -32,7 +32,7 @@ COMMANDS = {
 def run_guarded(work: Callable[[], object]) -> int:
     """Run a command with notices on stderr, and turn a user's mistake into one message and exit status 2."""
     try:
-        with showing_notices():
+        with showing_notices(), naming_flags():
             work()
     except BrokenPipeError:
         # The reader left, as `head` does. Python would report the failed flush at exit.
