@@ -50,15 +50,20 @@ class Devices:
         return Layout(self.replicas, fixed_shapes=self.kind == "tpu" or self.replicas > 1)
 
 
+def load_tensorflow(strategy_name: str) -> None:
+    """Import TensorFlow so that the named strategy can still be started later. A TPU must be prepared for first."""
+    if detection.choose(strategy_name).kind == "tpu":
+        detection.prepare_tpu()
+    runtime.start_tensorflow()
+
+
 @functools.cache
 def start_devices(name: str) -> Devices:
     """Import TensorFlow and set up the named strategy, once for the process."""
     choice = detection.choose(name)
     if choice.kind != name and choice.kind == "tpu":
         return start_devices("tpu")
-    if choice.kind == "tpu":
-        detection.prepare_tpu()
-    runtime.start_tensorflow()
+    load_tensorflow(name)
     import tensorflow as tf
 
     if choice.kind == "tpu":

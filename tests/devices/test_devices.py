@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import pct_tf
 from pct_tf import InputError
 from pct_tf.devices import detection, runtime, strategy
 
@@ -90,6 +91,20 @@ def test_variables_are_set_before_the_import_and_the_calls_come_in_order(stand_i
     ]
     assert (found.hardware, found.training_layout(2).parts) == ("8 x tpu", 16)
     assert found.training_layout(1).fixed_shapes and found.prediction_layout().fixed_shapes
+
+
+def test_importing_the_model_class_prepares_for_a_tpu_and_starts_none(stand_ins, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pct_tf.cloze.pct", SimpleNamespace(PCTModel="the class"))
+    assert pct_tf.PCTModel == "the class"
+    assert [(name, variables["TPU_NAME"]) for name, variables in stand_ins.calls] == [("import", "local")]
+    assert start_devices("auto").kind == "tpu"
+
+
+def test_a_tpu_without_its_tensorflow_does_not_stop_the_import(stand_ins, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pct_tf.cloze.pct", SimpleNamespace(PCTModel="the class"))
+    monkeypatch.setattr(detection, "library_versions", lambda: {"tensorflow": "2.22.0"})
+    assert pct_tf.PCTModel == "the class"
+    assert [(name, variables["TPU_NAME"]) for name, variables in stand_ins.calls] == [("import", None)]
 
 
 def test_a_tpu_without_its_tensorflow_is_an_error_and_never_the_cpu(stand_ins, monkeypatch):
