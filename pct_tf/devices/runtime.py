@@ -53,6 +53,8 @@ def start_tensorflow() -> None:
     # transformers would import PyTorch if it found it, which takes seconds and serves nothing here.
     if "transformers" not in sys.modules:
         os.environ.setdefault("USE_TF", "1")
+        # It also looks TensorFlow up in a list of distribution names, which lacks tensorflow-tpu.
+        os.environ.setdefault("FORCE_TF_AVAILABLE", "1")
     with _held_stderr(quiet):
         for module in ("tensorflow", "tensorflow_text", "tf_keras"):
             importlib.import_module(module)

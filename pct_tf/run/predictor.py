@@ -46,10 +46,12 @@ class Predictor:
                 self._functions[output] = tf.function(of_part, input_signature=[signature], autograph=False)
             return self._functions[output]({name: array[0] for name, array in batch.items()})
 
+        # TPUStrategy names its cluster after this function, and refuses the name of a lambda.
+        def of_parts(parts: Any) -> tf.Tensor:
+            return strategy.gather(strategy.run(of_part, args=(parts,)), axis=0)
+
         if output not in self._functions:
-            self._functions[output] = tf.function(
-                lambda parts: strategy.gather(strategy.run(of_part, args=(parts,)), axis=0), autograph=False
-            )
+            self._functions[output] = tf.function(of_parts, autograph=False)
         parts = strategy.experimental_distribute_values_from_function(
             lambda context: {
                 name: tf.constant(array[context.replica_id_in_sync_group]) for name, array in batch.items()
