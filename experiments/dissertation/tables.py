@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pct_tf.analysis.published import PublishedRow, published_rows
 from pct_tf.analysis.results import Result
 from pct_tf.analysis.scoring import mean_of_known
 from pct_tf.analysis.terminal import align, percent
 from pct_tf.report.counterparts import partly_trained
-from pct_tf.report.published import PublishedRow, published_rows
 
 _METHODS = {"bilstm": "BiLSTM", "attention": "attention"}
 _STAGES = {False: "English training only", True: "fine-tuned"}
@@ -29,7 +29,7 @@ def format_dissertation(alignments: Mapping[str, Mapping[str, Any]], results: Se
 
 
 def _on_less_data(result: Result) -> bool:
-    """Fine-tuning always holds out some pairs, and so does not count."""
+    """Whether a result used part of the data. The pairs that fine-tuning always holds out do not count."""
     partial = not result["run"]["continued_from"] and partly_trained(result)
     return bool(partial or result["test"].get("sample") or result["test"].get("complete") is False)
 
@@ -64,7 +64,7 @@ def _english(results: Sequence[Result]) -> str:
 
 
 def _inference(row: PublishedRow, results: Sequence[Result], languages: Sequence[str]) -> Rows:
-    """Ours without and with the fine-tuning, and then the published row."""
+    """Our rows without and with the fine-tuning, and then the published row."""
     experiment, rows = (row.method, row.dataset, row.scenario), []
     for tuned, stage in _STAGES.items():
         scores = [

@@ -20,9 +20,7 @@ Result = dict[str, Any]
 
 FORMAT_VERSION = 1
 HISTORY_ROWS = 60
-_AVERAGED = ("loss", "original_loss", "augmented_loss", "consistency_loss")
-_LAST = ("step", "epoch", "learning_rate", "dev_accuracy", "dev_loss")
-_PARTS: dict[str, Any] = {
+_REQUIRED: dict[str, Any] = {
     "languages": dict,
     "average": float | int,
     "labels": list,
@@ -68,6 +66,11 @@ def pair_record(result: Result, group: str) -> tuple[np.ndarray, np.ndarray]:
     pairs = result["pairs"]
     clusters = pairs["clusters"][pairs["clusters_of"][group]]
     return np.array(list(pairs["right"][group]), float), np.array(clusters.split(), int)
+
+
+def is_loss(column: str) -> bool:
+    """Whether a column of the history holds the loss or one of its terms. A user's method names its own terms."""
+    return column not in ("step", "epoch", "learning_rate", "accuracy") and not column.startswith("dev_")
 
 
 def write_result(path: str | Path, result: Result) -> None:
@@ -118,7 +121,7 @@ def _in_folder(folder: Path) -> list[Result]:
 
 
 def _is_other_json(path: Path) -> bool:
-    """A damaged file is not: it may be a seed that would go missing from a mean."""
+    """Whether a file is valid JSON of another kind. A damaged file may be a seed, so it is never passed over."""
     try:
         value = json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -128,7 +131,7 @@ def _is_other_json(path: Path) -> bool:
 
 def _checked(result: Result, path: Path) -> Result:
     fix = "Name a file from a run's evaluations folder, or run `pct evaluate` again."
-    for key, kind in _PARTS.items():
+    for key, kind in _REQUIRED.items():
         if not isinstance(result.get(key), kind):
             raise InputError(f"{path} is not the result of an evaluation: it has no {key!r}. {fix}")
     try:
@@ -146,15 +149,16 @@ def _checked(result: Result, path: Path) -> Result:
 
 
 def _thinned(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """At most HISTORY_ROWS rows. Each has the mean losses of a stretch of steps, and its last other values."""
+    """Shorten the history to HISTORY_ROWS rows, each with the mean losses and last other values of some steps."""
     stride = max(1, math.ceil(len(history) / HISTORY_ROWS))
+    columns = dict.fromkeys(key for row in history for key in row if key != "accuracy")
     thinned = []
     for start in range(0, len(history), stride):
         row = {}
-        for key in (*_LAST, *_AVERAGED):
+        for key in columns:
             values = [each.get(key) for each in history[start : start + stride]]
             if finite := [value for value in values if value is not None and math.isfinite(value)]:
-                value = mean_of_known(finite) if key in _AVERAGED else finite[-1]
+                value = mean_of_known(finite) if is_loss(key) else finite[-1]
                 row[key] = int(finite[-1]) if key == "step" else float(f"{value:.4g}")
         thinned.append(row)
     return thinned

@@ -16,12 +16,12 @@ def percent_range(interval: Sequence[float]) -> str:
 
 
 def one_line(text: str) -> str:
-    """`text` with a space for each line break or control character, which would break a table or drive a terminal."""
+    """Replace line breaks and control characters, which would break a table or drive a terminal, with spaces."""
     return "".join(" " if unicodedata.category(each) in ("Cc", "Zl", "Zp") else each for each in text)
 
 
 def align(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
-    """Rows in columns: the first `text_columns` to the left, and the others, which hold numbers, to the right."""
+    """Pad cells into columns. The first `text_columns` are aligned left, and the others, of numbers, right."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     lines = []
@@ -33,7 +33,7 @@ def align(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
 
 
 def format_scores(result: dict[str, Any]) -> str:
-    """The tables of `pct evaluate`, from what `score` or `make_result` returned."""
+    """Lay out the tables that `pct evaluate` prints, from what `score` or `make_result` returned."""
     labels, languages = result["labels"], result["languages"]
 
     def row(name: str, pairs: int, accuracy: float, scores: dict[str, Any]) -> list[str]:

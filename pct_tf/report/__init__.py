@@ -3,11 +3,9 @@
 from pct_tf.report.files import write_report
 from pct_tf.report.formats import format_latex, format_markdown, format_report, format_scores_csv
 from pct_tf.report.mask_states import check_figure_path, plot_mask_states
-from pct_tf.report.published import PublishedRow, published_rows
 from pct_tf.report.sections import Report, build_report
 
 __all__ = [
-    "PublishedRow",
     "Report",
     "build_report",
     "check_figure_path",
@@ -16,6 +14,5 @@ __all__ = [
     "format_report",
     "format_scores_csv",
     "plot_mask_states",
-    "published_rows",
     "write_report",
 ]

@@ -1,4 +1,4 @@
-"""Which published row, if any, reports the same experiment as a result, and where the two part ways."""
+"""Find the published row that reports the same experiment as a result, and list how the two differ."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+from pct_tf.analysis.published import PAPERS, PublishedRow, published_rows
 from pct_tf.analysis.results import Result
-from pct_tf.report.published import PAPERS, PublishedRow, published_rows
 
-OWN_RECIPE = "fewshot"
+FEWSHOT_PRESET = "fewshot"
 # The changes that make a run another experiment of the paper, under the names that published.toml gives them.
 _VARIANTS: list[tuple[str, Any, str]] = [
     ("consistency_weight", 0, "no consistency loss"),
@@ -25,7 +25,7 @@ _WHOLE_SHARE = 0.99
 
 @dataclass(frozen=True)
 class Counterpart:
-    """A published row in our terms: shares from 0 to 1, under our group names, for the languages that both have."""
+    """A published row, cut to the languages that a result has, with figures from 0 to 1 under its group names."""
 
     row: PublishedRow
     accuracy: Mapping[str, float]
@@ -37,12 +37,18 @@ class Counterpart:
     obstacle: str | None
 
 
+def built_in_method(run: Mapping[str, Any]) -> str | None:
+    """The name of a run's method, or None for a user's method, whatever that is called."""
+    return None if run.get("own_method") else run.get("method")
+
+
 def variants(result: Result) -> list[str]:
+    """Name the paper's ablations and other variants that apply to a result."""
     run = result["run"]
     changed = run.get("changed") or {}
     names = [name for key, value, name in _VARIANTS if key in changed and changed[key] == value]
-    at_test = _TEST_VARIANTS.get((run.get("method"), result["test"].get("templates")))
-    return [*names, at_test] if at_test and run.get("preset") != OWN_RECIPE else names
+    at_test = _TEST_VARIANTS.get((built_in_method(run) or "", result["test"].get("templates")))
+    return [*names, at_test] if at_test and run.get("preset") != FEWSHOT_PRESET else names
 
 
 def partly_trained(result: Result) -> bool:
@@ -55,7 +61,7 @@ def partly_trained(result: Result) -> bool:
 
 
 def sample_size(result: Result) -> int:
-    """The pairs a language that a sample held, which short data makes fewer than were asked for; 0 with no sample."""
+    """The number of sampled pairs a language, or 0 with no sample. Short data gives fewer than were asked for."""
     scored = max(group["n"] for group in result["languages"].values())
     return int(min(result["test"].get("sample") or 0, scored))
 
@@ -65,7 +71,7 @@ def model_name(result: Result) -> str | None:
 
 
 def parent_of(result: Result, results: Sequence[Result]) -> Result | None:
-    """A result of the run that this one fine-tuned."""
+    """Find a result of the earlier run from which this result's run was fine-tuned."""
     name = result["run"].get("continued_from")
     others = (each for each in results if each["run"] != result["run"])
     return next((each for each in others if name and each["run"].get("name") == name), None)
@@ -91,9 +97,12 @@ def find_counterpart(result: Result, parent: Result | None) -> Counterpart | Non
 
 
 def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
-    """What a reader must know before quoting the result's figures, a sentence each."""
+    """List what a reader must know before quoting the result's figures, in a sentence each."""
     run, test = result["run"], result["test"]
     data, notes = run.get("data") or {}, []
+    if own := run.get("own_method"):
+        settings = f", with {describe_settings(own['settings'])}" if own.get("settings") else ""
+        notes.append(f"The method {run['method']} is the class {own['class']}{settings}.")
     if size := sample_size(result):
         notes.append(f"Scored on a sample of {size:,} pairs a language.")
     if test.get("complete") is False:
@@ -130,10 +139,10 @@ def describe_settings(settings: Mapping[str, Any]) -> str:
 
 def _same_experiment(row: PublishedRow, result: Result) -> bool:
     run, test = result["run"], result["test"]
-    # Our own recipe is measured against the paper's best at the same K, whichever method it builds on.
-    method = "pct" if run.get("preset") == OWN_RECIPE and run.get("shots") else run.get("method")
+    # The `fewshot` preset is measured against the paper's best at the same K, whichever method it builds on.
+    method = "pct" if run.get("preset") == FEWSHOT_PRESET and run.get("shots") else run.get("method")
     ours = (method, model_name(result), run.get("shots"), test.get("source"), test.get("scenario", "transfer"))
-    if method is None or ours != (row.method, row.model, row.shots, row.dataset, row.scenario):
+    if built_in_method(run) is None or ours != (row.method, row.model, row.shots, row.dataset, row.scenario):
         return False
     if variants(result) != ([row.variant] if row.variant else []):
         return False

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from pct_tf.analysis.terminal import align, one_line
 from pct_tf.report.sections import Report
-from pct_tf.report.tables import Table, section_tables, system_notes
+from pct_tf.report.tables import TextTable, section_tables, system_notes
 
 # How a later report knows these files for its own.
 SIGNATURE = "Written by pct report"
@@ -38,7 +38,7 @@ _LATEX = str.maketrans(
 
 
 def format_report(report: Report) -> str:
-    """The report for a terminal."""
+    """Lay out the report for a terminal."""
     blocks = [_wrapped(report.notes)] if report.notes else []
     for section in report.sections:
         blocks.append(f"{one_line(section.title)}\n{'=' * len(section.title)}")
@@ -65,7 +65,7 @@ def format_markdown(report: Report) -> str:
 
 
 def format_latex(report: Report) -> str:
-    """Table floats, for a document to \\input."""
+    """Write each table as a float, for a document to \\input."""
 
     def escape(text: str) -> str:
         return one_line(text).translate(_LATEX)
@@ -121,7 +121,7 @@ def format_comparisons_csv(report: Report) -> str:
     return _csv(COMPARISON_COLUMNS, rows)
 
 
-def _indented(table: Table, rows: list[list[str]], indent: str) -> list[list[str]]:
+def _indented(table: TextTable, rows: list[list[str]], indent: str) -> list[list[str]]:
     return [[indent + row[0], *row[1:]] if place in table.minor_rows else row for place, row in enumerate(rows)]
 
 

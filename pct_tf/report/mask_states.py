@@ -108,7 +108,7 @@ def plot_mask_states(
 
 
 def _featured(languages: list[str]) -> list[str]:
-    """The source language, and up to two to set beside it."""
+    """Choose the source language, and up to two others to draw beside it."""
     source = "en" if "en" in languages else languages[0]
     others = dict.fromkeys(each for each in ("ar", "ur", *reversed(languages)) if each in languages and each != source)
     return [source, *list(others)[:2]]
@@ -130,7 +130,7 @@ def _embed(states: np.ndarray, seed: int) -> np.ndarray:
 def _draw_overview(
     axes: Any, points: np.ndarray, table: pd.DataFrame, labels: Sequence[str], featured: list[str]
 ) -> list[tuple[str, dict[str, Any]]]:
-    """Nobody can tell 15 colours apart, so only the featured languages have one. The marker gives the label."""
+    """Draw all languages, with a marker for each label. 15 colours are too many, so only `featured` have one."""
     colours = dict(zip(featured, (COLOURS[3], COLOURS[4], COLOURS[0]), strict=False))
     row_colours = np.array([colours.get(group, _GREY) for group in table["group"]])
     markers = [("x", "o", "+", *MARKERS[1:])[index % 10] for index in range(len(labels))]
@@ -147,7 +147,7 @@ def _draw_overview(
 def _draw_pair(
     axes: Any, points: np.ndarray, table: pd.DataFrame, labels: Sequence[str], pair: list[str]
 ) -> list[tuple[str, dict[str, Any]]]:
-    """The colour gives the label, and the marker the language."""
+    """Draw two languages, with a colour for each label and a marker for each language."""
     colours = [_LABEL_COLOURS[index % len(COLOURS)] for index in range(len(labels))]
     for language, marker in zip(pair, "o+", strict=True):
         for index, colour in enumerate(colours):

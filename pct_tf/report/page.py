@@ -7,7 +7,7 @@ from importlib import resources
 from pct_tf.report import plots
 from pct_tf.report.formats import SIGNATURE
 from pct_tf.report.sections import Report, Section
-from pct_tf.report.tables import Table, section_tables
+from pct_tf.report.tables import TextTable, section_tables
 
 _PLOTS = (
     (plots.accuracy_by_language, "Accuracy by language", "Means over seeds. Lines are 95% intervals."),
@@ -36,7 +36,7 @@ def format_html(report: Report) -> str:
     return "\n".join([*parts, "</body></html>"])
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     def cell(text: str, column: int, heading: bool) -> str:
         tag, scope = ("th", ' scope="col"') if heading else ("th", ' scope="row"') if column == 0 else ("td", "")
         kind = ' class="text"' if column < table.text_columns else ""

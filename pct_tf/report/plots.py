@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pct_tf.analysis.published import published_rows
+from pct_tf.analysis.results import is_loss
 from pct_tf.analysis.terminal import NO_LABEL_HEADING
 from pct_tf.report.drawing import COLOURS, add_legend, new_figure, series_style, short
-from pct_tf.report.published import published_rows
 from pct_tf.report.sections import Section
 from pct_tf.report.systems import System
 
@@ -20,8 +21,8 @@ _BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 _LOSSES: dict[str, tuple[str, dict[str, Any]]] = {
     "original_loss": ("cross-entropy, original question", {"color": COLOURS[0], "linestyle": "-"}),
     "augmented_loss": ("cross-entropy, augmented question", {"color": COLOURS[1], "linestyle": "--"}),
-    "consistency_loss": ("consistency (symmetric KL)", {"color": COLOURS[2], "linestyle": ":", "linewidth": 2}),
-    "loss": ("total, where no terms are logged", {"color": COLOURS[3], "linestyle": "-."}),
+    "consistency_loss": ("consistency", {"color": COLOURS[2], "linestyle": ":", "linewidth": 2}),
+    "loss": ("total", {"color": COLOURS[3], "linestyle": "-."}),
 }
 
 
@@ -30,12 +31,12 @@ def accuracy_by_language(section: Section) -> str:
     for shots in dict.fromkeys(system.run.get("shots") for system in section.systems):
         alike = [system for system in section.systems if system.run.get("shots") == shots]
         panels += [alike[start : start + _SERIES_A_PANEL] for start in range(0, len(alike), _SERIES_A_PANEL)]
-    families = list(dict.fromkeys(system.family for system in section.systems))
+    all_series = list(dict.fromkeys(system.series for system in section.systems))
     with new_figure(WIDTH, 3.2 * len(panels)) as figure:
         for axes, systems in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
             entries: list[tuple[str, dict[str, Any]]] = []
             for place, system in enumerate(systems):
-                look = {**series_style(families.index(system.family)), "linestyle": "none", "markersize": 6}
+                look = {**series_style(all_series.index(system.series)), "linestyle": "none", "markersize": 6}
                 shift = 0.7 * ((place + 0.5) / len(systems) - 0.5)
                 x = [section.groups.index(group) + shift for group in system.groups]
                 low, high = 100 * np.array([system.interval(group) for group in system.groups]).T
@@ -65,8 +66,8 @@ def accuracy_against_shots(section: Section) -> str | None:
         entries: list[tuple[str, dict[str, Any]]] = []
         ticks = {system.run["shots"] for system in few_shot}
         drawn = set()
-        for place, family in enumerate(dict.fromkeys(system.family for system in section.systems)):
-            systems = [system for system in few_shot if system.family == family]
+        for place, series in enumerate(dict.fromkeys(system.series for system in section.systems)):
+            systems = [system for system in few_shot if system.series == series]
             if not systems:
                 continue
             look = series_style(place)
@@ -79,7 +80,7 @@ def accuracy_against_shots(section: Section) -> str | None:
                 ticks.update(row.shots for row in rows)
             points = [(each.run["shots"], 100 * each.accuracy(), 100 * (each.deviation() or 0)) for each in systems]
             axes.errorbar(*zip(*points, strict=True), **look, linewidth=2, elinewidth=1, zorder=3)
-            entries.append((family, look))
+            entries.append((series, look))
         if drawn:
             entries.append(("hollow, dashed: published", _published_look("--")))
         axes.set(xscale="log", xlabel="K, training pairs a label")
@@ -96,20 +97,24 @@ def loss_terms(section: Section) -> str | None:
         history = system.results[0]["history"]
         terms = {
             key: np.array([(row["step"], row[key]) for row in history if {"step", key} <= row.keys()])
-            for key in _LOSSES
+            for key in filter(is_loss, dict.fromkeys(key for row in history for key in row))
         }
         terms = {key: points for key, points in terms.items() if len(points)}
-        if len(terms) > 1:
+        if "original_loss" in terms:
             terms.pop("loss", None)
         if terms and (system.run, history) not in shown:  # one run may be scored in several ways
             shown.append((system.run, history))
             curves[system.name] = terms
     if not curves:
         return None
+    drawn = dict.fromkeys(key for terms in curves.values() for key in terms)
+    looks = {key: entry for key, entry in _LOSSES.items() if key in drawn}
+    for place, key in enumerate([key for key in drawn if key not in _LOSSES]):
+        looks[key] = (key, {"color": COLOURS[4 + place % 3], "linestyle": ("-", "--", ":", "-.")[place // 3 % 4]})
     with new_figure(WIDTH, 2.8 * math.ceil(len(curves) / 3) + 0.4) as figure:
         for axes, (name, terms) in zip(_grid(figure, len(curves), 3), curves.items(), strict=True):
             for key, points in terms.items():
-                axes.plot(*points.T, **_LOSSES[key][1], marker="o" if len(points) < 3 else "")
+                axes.plot(*points.T, **looks[key][1], marker="o" if len(points) < 3 else "")
             losses = np.concatenate([points[:, 1] for points in terms.values()])
             if losses.min() > 0 and losses.max() > 100 * losses.min():
                 axes.set_yscale("log")
@@ -118,8 +123,7 @@ def loss_terms(section: Section) -> str | None:
             axes.locator_params(axis="x", nbins=5, integer=True)
             axes.set(title=_heading(name), xlabel="step", ylabel="loss")
             axes.grid()
-        used = [entry for key, entry in _LOSSES.items() if any(key in terms for terms in curves.values())]
-        add_legend(figure, used, loc="outside upper left", ncols=4, fontsize=9)
+        add_legend(figure, list(looks.values()), loc="outside upper left", ncols=4, fontsize=9)
         return _svg(figure)
 
 

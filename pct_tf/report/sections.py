@@ -1,4 +1,4 @@
-"""A report: systems, set side by side only where they were scored on the same pairs."""
+"""Build a report: a section for each set of test pairs, with its systems and the tests between them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _METHOD_ORDER = {method: place for place, method in enumerate(("ft", "dp", "sp",
 
 @dataclass(frozen=True)
 class Comparison:
-    """`system` less `baseline`, over the groups that both were scored on. A test that cannot be made is None."""
+    """`system` minus `baseline`, over the groups that both were scored on. A test that cannot be made is None."""
 
     system: System
     baseline: System
@@ -87,26 +87,27 @@ def build_report(
 
 
 def _order(result: Result) -> tuple[object, ...]:
-    """As in the paper: by K, the baselines before PCT, and PCT before its variants."""
+    """The key that sorts results as the paper does: by K, the baselines before PCT, and PCT before its variants."""
     run = result["run"]
     return (
         result["test"].get("split") != "test",
         result["test"].get("scenario", "transfer") != "transfer",
         run.get("shots") or np.inf,
         run.get("model") or "~",
-        run.get("preset") == counterparts.OWN_RECIPE,
-        _METHOD_ORDER.get(run.get("method"), len(_METHOD_ORDER)),
+        run.get("preset") == counterparts.FEWSHOT_PRESET,
+        _METHOD_ORDER.get(counterparts.built_in_method(run) or "", len(_METHOD_ORDER)),
         _departures(result),
         run.get("seed") or 0,
     )
 
 
 def _departures(result: Result) -> int:
+    """Count the ways in which a result differs from a plain run of its preset."""
     return len(counterparts.caveats(result, None)) + len(counterparts.variants(result))
 
 
 def _test_sets(results: list[Result]) -> list[list[Result]]:
-    """Results go together when every language that two of them share has the same pairs in both."""
+    """Group results so that every language that two of a group share has the same pairs in both."""
 
     def agree(first: Result, second: Result) -> bool:
         ours, theirs = first["test"]["pair_hashes"], second["test"]["pair_hashes"]
@@ -148,7 +149,10 @@ def _comparisons(systems: list[System], baseline: str | None) -> tuple[Compariso
         else:
             candidates = [other for other in systems if baseline in _names(other)]
         candidates = [other for other in candidates if set(other.groups) & set(system.groups)]
-        if candidates and (nearest := _nearest(system, candidates)) is not system:
+        preset = system.run.get("preset")
+        alike = [each for each in candidates if each.run.get("preset") == preset and system.run.get("own_method")]
+        alike = [each for each in alike if counterparts.built_in_method(each.run) == "pct"]
+        if candidates and (nearest := _nearest(system, alike or candidates)) is not system:
             pairings.append((system, nearest))
     if baseline is None and not pairings:
         pairings = [(system, systems[0]) for system in systems[1:] if set(system.groups) & set(systems[0].groups)]
@@ -156,14 +160,15 @@ def _comparisons(systems: list[System], baseline: str | None) -> tuple[Compariso
 
 
 def _nearest(system: System, candidates: list[System]) -> System:
-    """The plainest PCT among the candidates that are most like `system` in their data and model."""
+    """Choose the plainest PCT among the candidates that are most like `system` in their data and model."""
     return min(
         candidates,
         key=lambda other: (
+            bool(other.run.get("own_method")),
             other.run.get("shots") != system.run.get("shots"),
             other.run.get("model") != system.run.get("model"),
             other.train_rows != system.train_rows,
-            other.run.get("preset") == counterparts.OWN_RECIPE,
+            other.run.get("preset") == counterparts.FEWSHOT_PRESET,
             other.run.get("method") != "pct",
             _departures(other.results[0]),
             -len(other.groups),

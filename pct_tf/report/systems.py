@@ -1,4 +1,4 @@
-"""A system: the seeds of one configuration, scored on the same pairs."""
+"""Group results into systems. A system is the seeds of one configuration, scored on the same pairs."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -19,16 +19,16 @@ _METHODS = {"bilstm": "BiLSTM", "attention": "attention"}
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """Figures are means over seeds, from 0 to 1. Where a method takes a group, None stands for the average."""
+    """One row of a report. Figures are means over seeds, from 0 to 1, for a group or, with None, their average."""
 
     results: tuple[Result, ...]
     counterpart: Counterpart | None
     # The name without its K, which the points of one curve over K share.
-    family: str = ""
+    series: str = ""
 
     @property
     def name(self) -> str:
-        return f"{self.family}, K={self.run['shots']}" if self.run.get("shots") else self.family
+        return f"{self.series}, K={self.run['shots']}" if self.run.get("shots") else self.series
 
     @property
     def run(self) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class System:
         return mean_of_known([scores["per_label"].get(label) for scores in self._scores(group)])
 
     def interval(self, group: str | None = None) -> list[float]:
-        """The 95% interval for other test pairs and these same seeds."""
+        """The 95% interval of the accuracy, over the choice of test pairs with the seeds held fixed."""
         groups = self.groups if group is None else [group]
         clusters = [self.pairs(each)[1] for each in groups]
         replicates = np.nanmean(self._replicates[:, [self.groups.index(each) for each in groups]], axis=1)
@@ -73,7 +73,7 @@ class System:
         return self.counterpart.average if group is None else self.counterpart.accuracy.get(group)
 
     def difference(self, group: str | None = None) -> float | None:
-        """Ours less the published figure, over the languages that both have."""
+        """The accuracy minus the published one, over the languages that both have."""
         published = self.published(group)
         if self.counterpart is None or self.counterpart.obstacle or published is None:
             return None
@@ -86,7 +86,7 @@ class System:
         return np.mean([right for right, _ in records], axis=0), records[0][1]
 
     def confusion(self) -> np.ndarray:
-        """Counts over all languages and seeds."""
+        """The confusion matrix, summed over all languages and seeds."""
         matrices = [np.array(result["confusion"]) for result in self.results]
         width = max(matrix.shape[1] for matrix in matrices)
         return np.sum([np.pad(matrix, ((0, 0), (0, width - matrix.shape[1]))) for matrix in matrices], axis=0)
@@ -127,23 +127,28 @@ def gather_systems(results: Sequence[Result], known: Sequence[Result]) -> list[S
 
 
 def _settings(run: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in (run.get("settings") or {}).items() if key != "seed"}
+    """A run's settings but for its seed, with the class and settings of a user's method."""
+    own = run.get("own_method") or {}
+    values = {**(run.get("settings") or {}), **(own.get("settings") or {}), "class": own.get("class")}
+    return {key: value for key, value in values.items() if key != "seed"}
 
 
 def _training(result: Result) -> list[Any]:
+    """Everything about a run's training that its seeds share."""
     run = result["run"]
     data = dict(run.get("data") or {})
     if run.get("shots") or (run.get("changed") or {}).get("max_train"):
         data.pop("train_hash", None)  # the seed may choose the pairs
     # A result from before a setting existed was made with that setting off.
     settings = {key: value for key, value in _settings(run).items() if value}
-    return [*(run.get(key) for key in ("task", "method", "model", "preset", "shots", "changed")), settings, data]
+    keys = ("task", "method", "own_method", "model", "preset", "shots", "changed")
+    return [*(run.get(key) for key in keys), settings, data]
 
 
 def _named(systems: list[System]) -> list[System]:
-    """Short names, lengthened only where two would be the same."""
+    """Give each system a short name, and lengthen it only where two would be the same."""
     several_models = len({counterparts.model_name(system.results[0]) for system in systems} - {None}) > 1
-    systems = [replace(system, family=_family(system, several_models)) for system in systems]
+    systems = [replace(system, series=_series(system, several_models)) for system in systems]
     details: list[Callable[[System, list[System]], str]] = [
         lambda system, _: system.run.get("preset") or "",
         _differing_settings,
@@ -157,16 +162,18 @@ def _named(systems: list[System]) -> list[System]:
             namesakes = [other for other in systems if other.name == system.name]
             text = detail(system, namesakes)
             telling = text and any(detail(other, namesakes) != text for other in namesakes)
-            renamed.append(replace(system, family=f"{system.family}, {text}") if telling else system)
+            renamed.append(replace(system, series=f"{system.series}, {text}") if telling else system)
         systems = renamed
     return systems
 
 
-def _family(system: System, several_models: bool) -> str:
+def _series(system: System, several_models: bool) -> str:
     result, method = system.results[0], str(system.run.get("method") or "model")
-    own = system.run.get("preset") == counterparts.OWN_RECIPE
+    if counterparts.built_in_method(system.run):
+        fewshot = system.run.get("preset") == counterparts.FEWSHOT_PRESET
+        method = "fewshot recipe" if fewshot else _METHODS.get(method, method.upper())
     parts = [
-        "fewshot recipe" if own else _METHODS.get(method, method.upper()),
+        method,
         several_models and counterparts.model_name(result),
         *counterparts.variants(result),
         counterparts.partly_trained(result) and f"{system.train_rows or 0:,} pairs",

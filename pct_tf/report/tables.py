@@ -11,7 +11,7 @@ from pct_tf.report.systems import System
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -22,7 +22,7 @@ class Table:
     minor_rows: frozenset[int] = frozenset()
 
 
-def section_tables(section: Section) -> list[Table]:
+def section_tables(section: Section) -> list[TextTable]:
     notes = list(dict.fromkeys(note for system in section.systems for note in system_notes(system, section)))
     names = {}
     for system in section.systems:
@@ -45,7 +45,7 @@ def system_notes(system: System, section: Section) -> list[str]:
     return [*system.caveats, f"Averaged over {len(system.groups)} of these {len(section.groups)} languages."]
 
 
-def _summary(section: Section, names: dict[System, str], notes: list[str]) -> Table:
+def _summary(section: Section, names: dict[System, str], notes: list[str]) -> TextTable:
     header = ["system", "seeds", "accuracy", "95% interval", "macro-F1", "published", "difference", "source"]
     rows = []
     for system in section.systems:
@@ -57,10 +57,12 @@ def _summary(section: Section, names: dict[System, str], notes: list[str]) -> Ta
         rows.append(row)
     width = max(map(len, rows))
     key = "In percent. ± is the standard deviation over seeds; the interval is for the choice of test pairs."
-    return Table("Average accuracy", header[:width], [[*row, "-", "-", "-"][:width] for row in rows], 1, [key, *notes])
+    return TextTable(
+        "Average accuracy", header[:width], [[*row, "-", "-", "-"][:width] for row in rows], 1, [key, *notes]
+    )
 
 
-def _by_language(section: Section, names: dict[System, str]) -> Table:
+def _by_language(section: Section, names: dict[System, str]) -> TextTable:
     rows: list[list[str]] = []
     minor: set[int] = set()
     for system in section.systems:
@@ -74,19 +76,19 @@ def _by_language(section: Section, names: dict[System, str]) -> Table:
             if not paper.obstacle:
                 rows.append(["difference", *map(_signed, _figures(section, system, system.difference))])
         minor.update(range(first, len(rows)))
-    return Table("Accuracy by language", ["system", *section.groups, "average"], rows, minor_rows=frozenset(minor))
+    return TextTable("Accuracy by language", ["system", *section.groups, "average"], rows, minor_rows=frozenset(minor))
 
 
 def _figures(section: Section, system: System, figure: Callable[[str | None], float | None]) -> list[float | None]:
     return [*(figure(group) if group in system.groups else None for group in section.groups), figure(None)]
 
 
-def _by_label(section: Section, names: dict[System, str]) -> Table:
+def _by_label(section: Section, names: dict[System, str]) -> TextTable:
     rows = [[names[each], *(percent(each.recall(label)) for label in section.labels)] for each in section.systems]
-    return Table("Accuracy by true label", ["system", *section.labels], rows)
+    return TextTable("Accuracy by true label", ["system", *section.labels], rows)
 
 
-def _published_by_label(section: Section, names: dict[System, str]) -> Table:
+def _published_by_label(section: Section, names: dict[System, str]) -> TextTable:
     rows: list[list[str]] = []
     minor: set[int] = set()
     for system in section.systems:
@@ -103,10 +105,12 @@ def _published_by_label(section: Section, names: dict[System, str]) -> Table:
                 gaps = [None if a is None or b is None else a - b for a, b in zip(ours, theirs, strict=True)]
                 rows.append(["difference", *map(_signed, gaps)])
             minor.update(range(first, len(rows)))
-    return Table("Accuracy by true label and language", ["system", *section.groups], rows, minor_rows=frozenset(minor))
+    return TextTable(
+        "Accuracy by true label and language", ["system", *section.groups], rows, minor_rows=frozenset(minor)
+    )
 
 
-def _differences(section: Section, names: dict[System, str]) -> Table:
+def _differences(section: Section, names: dict[System, str]) -> TextTable:
     header = ["system", "baseline", "languages", "difference", "95% interval", "bootstrap p", "t-test p"]
     rows = [
         [
@@ -125,10 +129,10 @@ def _differences(section: Section, names: dict[System, str]) -> Table:
         "The paired t-test is that of Qi et al., and takes the languages as independent. Neither test counts the "
         "spread between seeds.",
     ]
-    return Table("Differences between systems", header, rows, 2, notes)
+    return TextTable("Differences between systems", header, rows, 2, notes)
 
 
-def _runs(section: Section) -> Table:
+def _runs(section: Section) -> TextTable:
     header = ["system", "runs", "model", "preset", "hardware", "training pairs", "minutes", "peak GB"]
     rows = []
     for system in section.systems:
@@ -139,7 +143,7 @@ def _runs(section: Section) -> Table:
         pairs = "-" if system.train_rows is None else f"{system.train_rows:,}"
         minutes = "-" if seconds is None else f"{seconds / 60:.1f}"
         rows.append([system.name, *texts, pairs, minutes, f"{memory:.1f}" if memory else "-"])
-    return Table("Runs", header, rows, 5, ["Minutes are the mean training time of one seed."])
+    return TextTable("Runs", header, rows, 5, ["Minutes are the mean training time of one seed."])
 
 
 def _listed(values: Iterable[object]) -> str:

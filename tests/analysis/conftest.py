@@ -21,7 +21,7 @@ def scored_table(groups=("en", "fr", "ur"), pairs=90, accuracy=0.6, seed=0, firs
     return table.assign(prediction=(table["label"] + miss) % 3)
 
 
-def invented_result(table=None, *, labels=LABELS, test=None, steps=20, **changes):
+def invented_result(table=None, *, labels=LABELS, test=None, steps=20, history=None, **changes):
     """A result of the paper's 16-shot recipe, but for `changes` to its run and `test`."""
     run = {
         "task": "xnli",
@@ -54,9 +54,9 @@ def invented_result(table=None, *, labels=LABELS, test=None, steps=20, **changes
         "calibrated": False,
         **(test or {}),
     }
-    history = [{"step": step, "epoch": step // 2, "loss": 24 / step} for step in range(1, steps + 1)]
-    if run["method"] == "pct":
-        for row in history:
+    if history is None:
+        history = [{"step": step, "epoch": step // 2, "loss": 24 / step} for step in range(1, steps + 1)]
+        for row in history if run["method"] == "pct" else ():
             loss = row["loss"]
             row.update(original_loss=0.4 * loss, augmented_loss=0.45 * loss, consistency_loss=0.15 * loss)
     table = scored_table(seed=run["seed"]) if table is None else table

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from pct_tf.analysis import published_rows
 from pct_tf.analysis.statistics import paired_t_test
 from pct_tf.errors import InputError
-from pct_tf.report import published_rows
 
 
 def cells(table, name):

@@ -34,7 +34,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(tmp_path, marked_up):
     by_language, by_shots, losses, confusion = (set(plot.itertext()) for plot in plots)
     assert {"=1+1", "<i>", "accuracy (%)"} <= by_language
     assert "K, training pairs a label" in by_shots
-    assert "consistency (symmetric KL)" in losses
+    assert "consistency" in losses
     assert {"$_^$", "<b>", "中文"} <= confusion
 
 
@@ -48,7 +48,7 @@ def test_text_stays_text_in_the_other_formats(marked_up):
 
 
 def test_the_command_writes_and_replaces_only_its_own_files(tmp_path, result_of, make_table, capsys):
-    result = result_of(make_table(accuracy=0.2), shots=None, preset="paper-fullshot", steps=0)
+    result = result_of(make_table(accuracy=0.2), shots=None, preset="paper-fullshot", history=[])
     write_result(tmp_path / "run/evaluations/test.json", result)
     command = ["report", str(tmp_path / "run"), "--out", str(tmp_path / "out")]
     assert main(command) == 0
