@@ -1,9 +1,13 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from pct_tf.devices.runtime import keep_freed_memory
+from pct_tf.tasks import load_task
+from pct_tf.vectors.dictionary import Dictionary
+from pct_tf.vectors.word_vectors import WordVectors, unit_length
 from tests import tiny
 
 # Test modules import TensorFlow themselves, before the package can make it quiet.
@@ -18,6 +22,41 @@ def real_data():
     if "PCT_TEST_DATA" not in os.environ:
         pytest.skip("set PCT_TEST_DATA to a folder of the real data sets")
     return Path(os.environ["PCT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def xnli():
+    return load_task("xnli")
+
+
+@pytest.fixture(scope="session")
+def pawsx():
+    return load_task("pawsx")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="pairs.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def planted():
+    """Two tables of 600 words, the second a noisy rotation of the first, with a training and a test dictionary."""
+    generator = np.random.default_rng(0)
+    rotation = np.linalg.qr(generator.normal(size=(20, 20)))[0]
+    points = unit_length(generator.normal(size=(600, 20)))
+    order = generator.permutation(600)
+    images = unit_length(points @ rotation.T + generator.normal(scale=0.05, size=points.shape))
+    source = WordVectors([f"s{row}" for row in range(600)], points)
+    target = WordVectors([f"t{row}" for row in order], images[order])
+    train, test = (Dictionary(tuple((f"s{row}", f"t{row}") for row in rows)) for rows in (range(200), range(200, 600)))
+    return source, target, train, test, rotation
 
 
 @pytest.fixture(scope="session")

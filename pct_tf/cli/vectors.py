@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
 
     train = actions.add_parser("train", help="train fastText skip-gram vectors for one language")
-    train.add_argument("text", nargs="+", type=Path, metavar="TEXT", help="UTF-8 text, plain or gzipped")
+    train.add_argument("text", nargs="+", type=Path, metavar="TEXT", help="text, plain, gzipped or zipped")
     _add_destination(train)
     for field in fields(SkipGramSettings):
         help_text = f"{SKIP_GRAM_HELP[field.name]} (default: %(default)s)"
@@ -58,7 +58,7 @@ def _add_destination(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_tables(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, metavar="SOURCE", help="a .vec, .vec.gz or .bin file")
+    parser.add_argument("source", type=Path, metavar="SOURCE", help="a .vec, .vec.gz, .vec.zip or .bin file")
     parser.add_argument("target", type=Path, metavar="TARGET", help="the same for the other language")
     parser.add_argument(
         "--dictionary", type=Path, required=True, metavar="FILE", help="a source word and its translation on each line"

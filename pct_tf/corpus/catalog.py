@@ -1,7 +1,6 @@
 """The public data sets: their files, addresses, hashes and official sizes."""
 
 import json
-import os
 from dataclasses import dataclass
 from importlib import resources
 
@@ -20,9 +19,9 @@ OFFICIAL_ROWS = {
 
 HUB_FOLDERS = {"xnli": "xnli", "pawsx": "paws-x"}
 HUB_SPLITS = {"train": "train", "dev": "validation", "test": "test"}
-_HUB_REVISIONS = {
-    "xnli": "facebook/xnli/resolve/b8dd5d7af51114dbda02c0e3f6133f332186418e",
-    "pawsx": "google-research-datasets/paws-x/resolve/4cd8187c404bda33cb1f62b49b001115862acf37",
+_HUB_DATA_SETS = {
+    "xnli": ("facebook/xnli", "b8dd5d7af51114dbda02c0e3f6133f332186418e"),
+    "pawsx": ("google-research-datasets/paws-x", "4cd8187c404bda33cb1f62b49b001115862acf37"),
 }
 _FEW_SHOT = "https://raw.githubusercontent.com/mprompting/xlmrprompt/39aed8fa0bbb934a2ef60569c016f25bcb66c387"
 
@@ -34,6 +33,8 @@ class Remote:
     path: str
     url: str
     sha256: str | None = None
+    # For a file on the Hugging Face hub: its repository, name and revision.
+    on_hub: tuple[str, str, str] | None = None
 
 
 XNLI = Remote(
@@ -61,8 +62,9 @@ SNLI = Remote(
 def hub_file(benchmark: str, language: str, split: str) -> Remote:
     """A Parquet file at a fixed revision. The hub states its hash when it is asked for the file."""
     name = f"{language}/{HUB_SPLITS[split]}-00000-of-00001.parquet"
-    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
-    return Remote(f"{HUB_FOLDERS[benchmark]}/{name}", f"{hub}/datasets/{_HUB_REVISIONS[benchmark]}/{name}")
+    repository, revision = _HUB_DATA_SETS[benchmark]
+    url = f"hf://datasets/{repository}@{revision}/{name}"
+    return Remote(f"{HUB_FOLDERS[benchmark]}/{name}", url, on_hub=(repository, name, revision))
 
 
 def few_shot_file(split: str, language: str, shots: int) -> Remote:

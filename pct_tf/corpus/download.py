@@ -2,20 +2,21 @@
 
 import hashlib
 import os
-import re
+import shutil
 from pathlib import Path
 
 import requests
 from filelock import FileLock
+from requests.adapters import HTTPAdapter
 
 from pct_tf.corpus.catalog import Remote
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
+from pct_tf.network import RETRIES, hub_download
 from pct_tf.pairs import options as limits
 from pct_tf.progress import progress_bar
 
 # The address of a server that holds a copy of a data folder. When it is set, no other is asked.
 MIRROR_VARIABLE = "PCT_DATA_MIRROR"
-_ATTEMPTS = 3
 _TIMEOUT_SECONDS = (15, 60)
 
 
@@ -29,58 +30,55 @@ def download(remote: Remote, data_dir: Path) -> Path:
     path = data_dir / remote.path
     if path.exists():
         return path
-    mirror = os.environ.get(MIRROR_VARIABLE)
-    url = f"{mirror.rstrip('/')}/{remote.path}" if mirror else remote.url
+    if mirror := os.environ.get(MIRROR_VARIABLE):
+        remote = Remote(remote.path, f"{mirror.rstrip('/')}/{remote.path}", remote.sha256)
     partial = path.with_name(f".{path.name}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The workers of one training job may share a data folder.
         with FileLock(path.with_name(f".{path.name}.lock")):
             if not path.exists():
-                _complete(url, partial, remote.sha256)
+                _fetch_checked(remote, partial)
                 partial.replace(path)
-    except requests.RequestException as error:
-        status = error.response.status_code if error.response is not None else None
-        cause = f"the server answered {status}" if status else "the connection failed"
+    except OSError as error:  # the errors of requests and of the hub's library are of this kind too
+        if error.errno:
+            raise InputError(f"cannot write {path}: {error.strerror}. Choose another {option('data_dir')}.") from error
+        response = getattr(error, "response", None)
+        response = getattr(error.__cause__, "response", None) if response is None else response
+        cause = "the connection failed" if response is None else f"the server answered {response.status_code}"
         again = "Run the command again to resume" if partial.exists() else "Check the network and try again"
-        raise InputError(f"cannot download {url}: {cause}. {again}, or put the file at {path} yourself.") from error
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Choose another --data-dir.") from error
+        raise InputError(
+            f"cannot download {remote.url}: {cause}. {again}, or put the file at {path} yourself."
+        ) from error
     return path
 
 
-def _complete(url: str, partial: Path, sha256: str | None) -> None:
-    failures = 0
-    while True:
-        before = _size(partial)
-        try:
-            stated = _transfer(url, partial)
-        except (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError):
-            failures += 1
-            if failures >= _ATTEMPTS:
-                raise
-            continue
-        expected, found = sha256 or stated, file_hash(partial)
-        if expected in (None, found):
-            return
-        partial.unlink()
-        # What an earlier attempt left may be at fault, so only a download in one piece is final.
-        if not before:
-            raise InputError(
-                f"{url} has the SHA-256 {found}, where {expected} is expected, so it was not kept. "
-                "Try again; if it stays so, the server or a proxy gives another file."
-            )
+def _fetch_checked(remote: Remote, partial: Path) -> None:
+    copies, expected = [partial], remote.sha256
+    if remote.on_hub:
+        cached = hub_download(*remote.on_hub, kind="dataset").resolve()
+        shutil.copyfile(cached, partial)
+        # The cache names a large file for the SHA-256 that the hub states.
+        copies, expected = [partial, cached], cached.name if len(cached.name) == 64 else None
+    else:
+        _transfer(remote.url, partial)
+    if expected not in (None, found := file_hash(partial)):
+        for copy in copies:
+            copy.unlink()
+        raise InputError(
+            f"{remote.url} has the SHA-256 {found}, where {expected} is expected, so it was not kept. "
+            "Try again; if it stays so, the server or a proxy gives another file."
+        )
 
 
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
-
-
-def _transfer(url: str, partial: Path) -> str | None:
-    """Add the rest of the file to `partial`. Returns the SHA-256 that the server states, if any."""
-    have = _size(partial)
+def _transfer(url: str, partial: Path) -> None:
+    """Add the rest of the file to `partial`."""
+    have = partial.stat().st_size if partial.exists() else 0
     headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={have}-"} if have else {})}
-    with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=RETRIES))
+        response = session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
         resumed = response.status_code == 206 and response.headers.get("Content-Range", "").startswith(f"bytes {have}-")
         if have and not resumed and response.status_code in (206, 416):
             partial.unlink()
@@ -91,18 +89,12 @@ def _transfer(url: str, partial: Path) -> str | None:
         have = have if resumed else 0
         length = response.headers.get("Content-Length", "")
         total = have + int(length) if length.isdecimal() else None
-        name = url.rsplit("/", 1)[-1]
         with (
             partial.open("ab" if resumed else "wb") as file,
-            progress_bar(name, total=total, initial=have, unit="B", unit_scale=True) as bar,
+            progress_bar(url.rsplit("/", 1)[-1], total=total, initial=have, unit="B", unit_scale=True) as bar,
         ):
             for block in response.iter_content(2**16):
                 bar.update(file.write(block))
                 if file.tell() > limits.MAX_UNPACKED_BYTES:
                     partial.unlink()
                     raise InputError(f"{url} is larger than the limit of {limits.MAX_UNPACKED_BYTES:,} bytes.")
-        if total and _size(partial) < total:  # urllib3 1 does not check this
-            raise requests.ConnectionError("the answer was cut short")
-        # The hub gives the hash in its redirect to the file's storage.
-        tags = (step.headers.get("X-Linked-ETag", "").strip('"') for step in (*response.history, response))
-        return next((tag for tag in tags if re.fullmatch("[0-9a-f]{64}", tag)), None)

@@ -37,24 +37,21 @@ def fetch(name: str, data_dir: str | Path) -> list[Path]:
     return paths
 
 
-def obtain(remote: Remote, data_dir: Path, fetch_missing: bool) -> Path:
-    """The path of one file, which is downloaded if it is missing and that is allowed."""
-    path = data_dir / remote.path
-    if not path.exists():
-        if not fetch_missing:
-            raise InputError(f"{path} is missing. Get it with `pct data fetch`, or check --data-dir.")
+def obtain(remote: Remote, data_dir: Path) -> Path:
+    """The path of one file, which is downloaded if the folder lacks it."""
+    if not (data_dir / remote.path).exists():
         notice(f"{data_dir} lacks {remote.path}, so it is being downloaded.")
     return download(remote, data_dir)
 
 
-def dictionary_path(data_dir: str | Path, source: str, target: str, part: str, *, fetch_missing: bool = True) -> Path:
+def dictionary_path(data_dir: str | Path, source: str, target: str, part: str) -> Path:
     """A MUSE dictionary: `train` has the 5,000 commonest source words, and `test` the next 1,500."""
     if part not in catalog.MUSE_PARTS:
         raise unknown("part of a dictionary", part, catalog.MUSE_PARTS)
     codes = [normalize_language(source), normalize_language(target)]
     if not all(code.isalpha() for code in codes) or codes[0] == codes[1]:
         raise InputError(f"a dictionary needs two different language codes, not {source!r} and {target!r}.")
-    return obtain(catalog.dictionary_file(codes[0], codes[1], part), Path(data_dir).expanduser(), fetch_missing)
+    return obtain(catalog.dictionary_file(codes[0], codes[1], part), Path(data_dir).expanduser())
 
 
 def _remotes(name: str) -> list[Remote]:

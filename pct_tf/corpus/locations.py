@@ -14,8 +14,7 @@ from pct_tf.corpus import catalog
 from pct_tf.corpus.catalog import Remote
 from pct_tf.errors import InputError
 from pct_tf.pairs import options as limits
-from pct_tf.pairs.grid import Blob
-from pct_tf.pairs.sources import file_blob
+from pct_tf.text_files import Blob, file_blob
 
 
 @dataclass(frozen=True)

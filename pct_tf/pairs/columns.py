@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.pairs.grid import Grid, Row, cell_text, shorten
 from pct_tf.pairs.options import ReadOptions
 
@@ -22,7 +22,10 @@ _NAMES = {
 }
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
 _KNOWN = {name for groups in _GROUPS.values() for group in groups for name in group}
-_NAME_THEM = "Name the columns with --premise-column, --hypothesis-column and --label-column"
+
+
+def naming_advice() -> str:
+    return "Name the columns with {}, {} and {}".format(*(option(f"{role}_column") for role in list(_NAMES)[:3]))
 
 
 def _plain(name: object) -> str:
@@ -105,13 +108,15 @@ def _check_headerless(grid: Grid, head: list[Row], options: ReadOptions) -> None
     seen = ", ".join(shorten(cell_text(cell), 25) for cell in cells[:8])
     asked = [name for role in _NAMES if (name := _asked(role, options))]
     if len(grid.columns) < 2:
-        raise InputError(f"{grid.at(place)}: found one column, {seen}, and a pair needs two. Check --separator.")
+        raise InputError(
+            f"{grid.at(place)}: found one column, {seen}, and a pair needs two. Check {option('separator')}."
+        )
     if named := [name for name in asked if not name.isdecimal()]:
         raise InputError(f"{grid.at(place)}: found no header with {', '.join(map(repr, named))}, only {seen}.")
     if _looks_like_names(head):
         raise InputError(
-            f"{grid.at(place)}: cannot tell the premise and the hypothesis among {seen}. {_NAME_THEM}, "
-            f"or pass --no-header if this {grid.unit} is a pair."
+            f"{grid.at(place)}: cannot tell the premise and the hypothesis among {seen}. {naming_advice()}, "
+            f"or pass {option('no_header', True)} if this {grid.unit} is a pair."
         )
     if _asked("premise", options) and _asked("hypothesis", options):
         return
@@ -121,7 +126,7 @@ def _check_headerless(grid: Grid, head: list[Row], options: ReadOptions) -> None
     numbered = any(all(re.fullmatch(r"-?\d*", text) for text in column) for column in texts[:2])
     if len(grid.columns) > 3 or text_comes_last or (numbered and len(grid.columns) == 3):
         raise InputError(
-            f"{grid.at(place)}: found no header, and {seen} is not premise, hypothesis, label. {_NAME_THEM}, "
+            f"{grid.at(place)}: found no header, and {seen} is not premise, hypothesis, label. {naming_advice()}, "
             "by name or by number from 1."
         )
 
@@ -143,7 +148,7 @@ def find_columns(grid: Grid, options: ReadOptions, labelled: bool) -> dict[str, 
     listed = ", ".join(shorten(name, 25) for name in grid.columns[:20])
     found: dict[str, int] = {}
     for role in sorted(roles, key=lambda role: _asked(role, options) is None):
-        asked, flag = _asked(role, options), f"--{role.replace('_', '-')}-column"
+        asked, flag = _asked(role, options), option(f"{role}_column")
         matches = _matches(role, grid.columns, options)
         if asked is None:
             if not grid.has_header:
@@ -155,7 +160,7 @@ def find_columns(grid: Grid, options: ReadOptions, labelled: bool) -> dict[str, 
             both = " and ".join(f"{grid.columns[index]!r} (column {index + 1})" for index in matches)
             raise InputError(f"{grid.name}: {both} could each be the {role}. Choose with {flag}, by name or number.")
         if matches and matches[0] in found.values():
-            raise InputError(f"{grid.name}: {flag} names {asked!r}, which another flag names too.")
+            raise InputError(f"{grid.name}: {flag} names {asked!r}, which is named for another role too.")
         if matches:
             found[role] = matches[0]
         elif asked is not None:

@@ -6,12 +6,12 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.pairs import options as limits
 from pct_tf.pairs.columns import HEAD_ROWS, grid_from_rows, is_header
-from pct_tf.pairs.decoding import Text
 from pct_tf.pairs.grid import Grid, Row
 from pct_tf.pairs.options import SEPARATORS, ReadOptions
+from pct_tf.text_files import Text
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
@@ -24,7 +24,7 @@ def read_delimited(text: Text, options: ReadOptions) -> Grid:
     header = _header_line(head, separator, options)
     # `a, "b, c", d`, as people type it.
     spaced = separator != " " and header is not None and header.count(separator) == header.count(separator + " ")
-    notes = list(text.notes)
+    notes: list[str] = []
     widths = [line.count(separator) + 1 if separator == "\t" else len(_cells(line, separator)) for line in head]
     width = len(_cells(header, separator)) if header else max(widths, key=widths.count, default=0)
     quoting = _quoting(text, separator, spaced, width, notes) if options.quoting == "auto" else options.quoting
@@ -35,7 +35,6 @@ def read_delimited(text: Text, options: ReadOptions) -> Grid:
     names = {character: name for name, character in SEPARATORS.items()}
     form = {
         "format": "TSV" if separator == "\t" else "CSV",
-        **text.form,
         "separator": names.get(separator, repr(separator)),
         "quoting": quoting,
     }
@@ -90,7 +89,7 @@ def _parsed(lines: Iterable[str], name: str, separator: str, spaced: bool) -> It
             cause = "a cell starts with a quote that"
         raise InputError(
             f'{name}, line {start}: {cause} is not closed at the end of the cell. Close it and write each inner " '
-            'as "", or pass --quoting none if quotes are plain text.'
+            f'as "", or pass {option("quoting", "none")} if quotes are plain text.'
         ) from error
 
 
@@ -142,9 +141,10 @@ def _quoting(text: Text, separator: str, spaced: bool, width: int, notes: list[s
         return "none"
     if "swallows" in signs:
         where = f"{name}, line {signs['swallows']}: a quote opens here and closes in what looks like another cell"
+        fix = f"Pass {option('quoting', 'csv')} if it is all one cell"
         if not is_tsv or (signs.keys() & {"encloses", "doubled"} and "stray" not in signs):
-            raise InputError(f"{where}. Pass --quoting csv if it is all one cell, or --quoting none if not.")
-        notes.append(f"{where}, so quotes were kept as text. Pass --quoting csv if it is all one cell.")
+            raise InputError(f"{where}. {fix}, or {option('quoting', 'none')} if not.")
+        notes.append(f"{where}, so quotes were kept as text. {fix}.")
         return "none"
     if not is_tsv or "encloses" in signs or not unquoted_rows:
         return "csv"

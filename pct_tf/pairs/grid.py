@@ -2,24 +2,15 @@
 
 import datetime
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 # A row's place in its source, counted from 1, and its cells.
 Row = tuple[int, Sequence[Any]]
-
-
-@dataclass(frozen=True)
-class Blob:
-    """Bytes that can be opened more than once: a file, or a member of an archive."""
-
-    name: str
-    open: Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 @dataclass

@@ -4,19 +4,25 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
+from pct_tf import text_files
 from pct_tf.errors import InputError
-from pct_tf.pairs import options as limits
 from pct_tf.pairs.columns import grid_from_rows
-from pct_tf.pairs.decoding import Text
 from pct_tf.pairs.grid import Grid
 from pct_tf.pairs.options import ReadOptions
+from pct_tf.text_files import Text
 
 Records = Callable[[], Iterable[tuple[int, Any]]]
 
-_BETWEEN = re.compile(r"[\s,\ufeff]*")
-_ARRAY_START = re.compile(r'[\s\ufeff]*(\{\s*"[^"]*"\s*:\s*)?\[\s*(?=[{\[\]])')
+# What may stand between two records: spaces, commas, the marks of joined files, and lines of comment.
+_GAP = r"(?:[\s,\ufeff]+|(?:#|//)[^\r\n]*[\r\n])*+"
+_BETWEEN = re.compile(_GAP)
+_JSON_START = re.compile(_GAP + r'(\{\s*["}]|\[\s*([{\["]|\]\s*$))')
+_RECORD_LINE = re.compile(r'^\{\s*"[^"\t\n]+"\s*:[^\t\n]*\},?\s*$', re.MULTILINE)
+# {"data": [{...}]} wraps the records, but {"tags": [{...}], "premise": ...} is one.
+_ARRAY_START = re.compile(_GAP + r'(\{\s*"[^"]*"\s*:\s*)?\[\s*(?=[{\[\]])')
 _READ_CHARACTERS = 2**16
 
 
@@ -45,18 +51,18 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_record, parse_float=_Number, stri
 
 
 def looks_like_json(text: Text) -> bool:
-    return re.match(r'[\s\ufeff]*(\{\s*["}]|\[\s*([{\["]|\]\s*$))', _start(text)) is not None
+    start = _start(text)
+    return bool(_JSON_START.match(start) or _RECORD_LINE.search(start))
 
 
 def read_json(text: Text, options: ReadOptions) -> Grid:
-    array = _ARRAY_START.match(_start(text))
-    # {"tags": [{...}], "premise": ...} on a line is a record, and {"data": [{...}]} wraps the records.
-    if array and array[1] and _is_record_line(_start(text)):
-        array = None
-    form = {"format": "JSON array" if array else "JSON Lines", **text.form}
-    grid = grid_from_records(text.blob.name, lambda: _values(text, array), form, "line", options)
-    grid.notes = list(text.notes)
-    return grid
+    start = _start(text)
+    array = _ARRAY_START.match(start)
+    if array and array[1]:
+        with suppress(ValueError, RecursionError):
+            array = None if len(_DECODER.raw_decode(start, array.start(1))[0]) > 1 else array
+    form = {"format": "JSON array" if array else "JSON Lines"}
+    return grid_from_records(text.blob.name, lambda: _values(text, array), form, "line", options)
 
 
 def grid_from_records(name: str, records: Records, form: dict[str, str], unit: str, options: ReadOptions) -> Grid:
@@ -85,47 +91,36 @@ def _start(text: Text) -> str:
         return file.read(_READ_CHARACTERS)
 
 
-def _is_record_line(start: str) -> bool:
-    try:
-        return len(_DECODER.raw_decode(start.lstrip("\ufeff \t\r\n"))[0]) > 1
-    except (ValueError, RecursionError):
-        return False
-
-
 def _values(text: Text, array: re.Match[str] | None) -> Iterator[tuple[int, Any]]:
-    """Each top-level value, or each item of the array, with the line where it starts."""
-    name = text.blob.name
+    """Each top-level value, or each item of the array, with the line where it starts.
+
+    `json.load` would hold a whole array in memory, so the decoder is given a window that moves through the file.
+    """
+    name, limit = text.blob.name, text_files.MAX_LINE_CHARACTERS
     with text.open() as file:
         line = 1 + (file.read(array.end()).count("\n") if array else 0)
-        buffer, position, ended = "", 0, False
+        window, end = "", 0
         while True:
-            start = _BETWEEN.match(buffer, position).end()  # type: ignore[union-attr]
-            line += buffer.count("\n", position, start)
-            position = start
-            if array and buffer[position : position + 1] == "]":
-                if (buffer[position + 1 :] + file.read(_READ_CHARACTERS)).strip() != ("}" if array[1] else ""):
-                    raise InputError(f"{name}, line {line}: more follows the list of pairs. Keep the list alone.")
-                return
-            if ended and position == len(buffer):
-                if array:
-                    raise InputError(f"{name}, line {line}: the list is never closed, so the file may be cut short.")
-                return
+            start = _BETWEEN.match(window, end).end()  # type: ignore[union-attr]
+            place = line + window.count("\n", end, start)
             try:
-                value, end = _DECODER.raw_decode(buffer, position)
+                value, stop = _DECODER.raw_decode(window, start)
             except json.JSONDecodeError as error:
-                # An error well before the end of the buffer is not for want of more text.
-                if ended or (error.pos < len(buffer) - 16 and not error.msg.startswith("Unterminated")):
-                    raise InputError(f"{name}, line {line}: not valid JSON ({error.msg}). Mend this record.") from error
-                if len(buffer) - position > limits.MAX_LINE_CHARACTERS:
-                    raise InputError(
-                        f"{name}, line {line}: a record is longer than the limit of {limits.MAX_LINE_CHARACTERS:,} "
-                        "characters. Write one record for each pair."
-                    ) from error
-                more = file.read(max(_READ_CHARACTERS, len(buffer) - position))
-                buffer, position, ended = buffer[position:] + more, 0, not more
-                continue
+                window, end = window[start:], 0
+                line = place
+                if len(window) <= limit and (more := file.read(max(_READ_CHARACTERS, len(window)))):
+                    window += more
+                    continue
+                if "".join(window.split()) == ("" if not array else "]}" if array[1] else "]"):
+                    return
+                if array and window[:1] in "]":
+                    cause = "more follows the list of pairs" if window else "the list is never closed"
+                elif error.pos - start > limit or (len(window) > limit and error.msg.startswith("Unterminated")):
+                    cause = f"a record is longer than the limit of {limit:,} characters"
+                else:
+                    cause = f"not valid JSON ({error.msg})"
+                raise InputError(f"{name}, line {place}: {cause}. Write one whole record for each pair.") from error
             except (RecursionError, ValueError) as error:
-                raise InputError(f"{name}, line {line}: cannot read this record ({error}).") from error
-            yield line, value
-            line += buffer.count("\n", position, end)
-            position = end
+                raise InputError(f"{name}, line {place}: cannot read this record ({error}).") from error
+            yield place, value
+            line, end = place + window.count("\n", start, stop), stop

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
+from pct_tf.pairs.columns import naming_advice
 from pct_tf.pairs.grid import Grid, shorten
 from pct_tf.pairs.table import NO_LABEL
 from pct_tf.tasks import Task
@@ -68,7 +69,8 @@ def match_labels(
     if not numbers or order:
         return indices, None
     meaning = _meaning(numbered, task)
-    return indices, f"{grid.name}: the labels are numbers, read as {meaning}. Pass --label-order for another order."
+    fix = f"Pass {option('label_order')} for another order"
+    return indices, f"{grid.name}: the labels are numbers, read as {meaning}. {fix}."
 
 
 def _folded(name: str) -> str:
@@ -88,7 +90,9 @@ def _numbering(order: Sequence[str] | None, task: Task) -> list[int]:
         return list(range(len(task.labels)))
     indices = [index for name in order if (index := label_index(name, task)) is not None]
     if len(indices) < len(order) or sorted(indices) != list(range(len(task.labels))):
-        raise InputError(f"--label-order must name each of {', '.join(task.labels)} once, not {', '.join(order)}.")
+        raise InputError(
+            f"{option('label_order')} must name each of {', '.join(task.labels)} once, not {', '.join(order)}."
+        )
     return indices
 
 
@@ -100,7 +104,7 @@ def _unknown_label(text: str, place: int, task: Task, numbered: Sequence[int], g
         )
     fix = "Correct it, or add it to labels or label_aliases in a task file."
     if not grid.has_header:
-        fix += " If this is a header, or the label is elsewhere, name the columns with --premise-column and the like."
+        fix += f" Is this a header, or the label elsewhere? {naming_advice()}."
     return InputError(
         f"{grid.at(place)}: {shorten(text)} is no label of task {task.name} ({', '.join(task.labels)}). {fix}"
     )

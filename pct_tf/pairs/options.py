@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pct_tf.errors import InputError, unknown
 
 MAX_CELL_CHARACTERS = 1_000_000
-MAX_LINE_CHARACTERS = 16_000_000
 MAX_UNPACKED_BYTES = 8 * 2**30
 # A workbook's strings are held in memory, so its limit is lower.
 MAX_WORKBOOK_BYTES = 2 * 2**30

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.pairs.blocks import PLACEHOLDER, read_blocks
 from pct_tf.pairs.columns import find_columns
 from pct_tf.pairs.grid import Grid, shorten
@@ -72,7 +72,7 @@ def count_rows(count: int) -> str:
 def placeholder_note(name: str, count: int) -> str:
     return (
         f"{name}: kept {count_rows(count)} with the placeholder {PLACEHOLDER} for a sentence, as published scores "
-        "do. --drop-placeholders leaves them out."
+        f"do. {option('drop_placeholders', True)} leaves them out."
     )
 
 
@@ -106,13 +106,13 @@ def stream_pairs(
     source: Source, task: Task, options: ReadOptions = DEFAULT_OPTIONS, *, chunk_rows: int = 2048
 ) -> Iterator[Chunk]:
     """Every row of the source, usable or not, in order. Labels are not read."""
-    with open_grid(source, options) as grid:
-        roles = find_columns(grid, options, labelled=False)
-        for note in _opening_notes(grid, roles, options):
-            notice(note)
-        names = distinct_names(grid.columns)
-        for block in read_blocks(grid, roles, task, options, chunk_rows):
-            yield Chunk(pd.DataFrame(list(block.cells), columns=names, dtype=object), block.pairs, block.problems)
+    grid = open_grid(source, options)
+    roles = find_columns(grid, options, labelled=False)
+    for note in _opening_notes(grid, roles, options):
+        notice(note)
+    names = distinct_names(grid.columns)
+    for block in read_blocks(grid, roles, task, options, chunk_rows):
+        yield Chunk(pd.DataFrame(list(block.cells), columns=names, dtype=object), block.pairs, block.problems)
 
 
 def distinct_names(columns: Sequence[str]) -> list[str]:
@@ -128,21 +128,21 @@ def distinct_names(columns: Sequence[str]) -> list[str]:
 
 def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled: bool | None) -> Reading:
     """Read a whole source, with no notice. With `labelled` None, labels are read if there are any."""
-    with open_grid(source, options) as grid:
-        roles = find_columns(grid, options, labelled is not False)
-        if labelled and "label" not in roles:
-            listed = ", ".join(shorten(name, 25) for name in grid.columns[:20])
-            raise InputError(f"{grid.name} has no label column among {listed}. Name it with --label-column.")
-        tables, codes, problems, placeholders = [], [], [], []
-        places: list[int] = []
-        written: dict[str, int] = {}  # each spelling of a label, with its number in order of appearance
-        for block in read_blocks(grid, roles, task, options, _BLOCK_ROWS):
-            for text, problem in zip(block.written_labels, block.problems, strict=True):
-                codes.append(written.setdefault("" if problem else text, len(written)))
-            placeholders += [len(places) + row for row in block.placeholders]
-            tables.append(block.pairs)
-            places += block.places
-            problems += block.problems
+    grid = open_grid(source, options)
+    roles = find_columns(grid, options, labelled is not False)
+    if labelled and "label" not in roles:
+        listed = ", ".join(shorten(name, 25) for name in grid.columns[:20])
+        raise InputError(f"{grid.name} has no label column among {listed}. Name it with {option('label_column')}.")
+    tables, codes, problems, placeholders = [], [], [], []
+    places: list[int] = []
+    written: dict[str, int] = {}  # each spelling of a label, with its number in order of appearance
+    for block in read_blocks(grid, roles, task, options, _BLOCK_ROWS):
+        for text, problem in zip(block.written_labels, block.problems, strict=True):
+            codes.append(written.setdefault("" if problem else text, len(written)))
+        placeholders += [len(places) + row for row in block.placeholders]
+        tables.append(block.pairs)
+        places += block.places
+        problems += block.problems
     notes = _opening_notes(grid, roles, options)
     table, labels = stack(tables), list(task.labels if task else ())
     if "label" in roles and codes:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.pairs.table import take, text_key
 from pct_tf.progress import notice
 from pct_tf.tasks import Task
@@ -29,7 +29,7 @@ def sample_rows(table: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
 
 def sample_shots(table: pd.DataFrame, task: Task, k: int, seed: int, *, draw: int = 0) -> pd.DataFrame:
     """`k` pairs of each label in each language. With one seed, draws 0 and 1 have no pair in common."""
-    check_count(k, "--shots")
+    check_count(k, option("shots"))
     chosen = []
     for language, rows in table.groupby("language", sort=False).indices.items():
         rows = rows[shuffled(range(len(rows)), seed)]
@@ -38,8 +38,8 @@ def sample_shots(table: pd.DataFrame, task: Task, k: int, seed: int, *, draw: in
             own = rows[table["label"].to_numpy()[rows] == index]
             if len(own) < k * (draw + 1):
                 raise InputError(
-                    f"--shots {k} needs {k * (draw + 1)} different pairs with the label {label!r} in {language}, "
-                    f"and there are {len(own)}. Ask for fewer."
+                    f"{option('shots', k)} needs {k * (draw + 1)} different pairs with the label {label!r} in "
+                    f"{language}, and there are {len(own)}. Ask for fewer."
                 )
             chosen.extend(own[k * draw : k * (draw + 1)])
     return take(table, np.sort(np.array(chosen, np.int64)))
@@ -71,12 +71,12 @@ def hold_out(table: pd.DataFrame, task: Task, share: float, seed: int) -> tuple[
     if not chosen.any():
         raise InputError(
             f"cannot hold out dev pairs from these {len(table):,}: too few premises differ to keep every label in "
-            "training. Add pairs, or give a dev file with --dev."
+            f"training. Add pairs, or give a dev file with {option('dev')}."
         )
     each = ", ".join(f"{count:,} {label}" for label, count in zip(task.labels, held, strict=True))
     notice(
         f"there is no dev file, so {held.sum():,} of {len(table):,} pairs are held out ({each}; seed {seed}). "
-        "Pairs that share a premise stay together. Pass --dev to use your own."
+        f"Pairs that share a premise stay together. Pass {option('dev')} to use your own."
     )
     return take(table, ~chosen[groups]), take(table, chosen[groups])
 

@@ -2,11 +2,8 @@
 
 import json
 import os
-import shutil
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pct_tf.errors import InputError
-from pct_tf.pairs.decoding import first_bytes, open_text
+from pct_tf.pairs import options as limits
 from pct_tf.pairs.delimited import read_delimited
-from pct_tf.pairs.grid import Blob, Grid, Row
+from pct_tf.pairs.grid import Grid, Row
 from pct_tf.pairs.json_records import grid_from_records, looks_like_json, read_json
 from pct_tf.pairs.options import ReadOptions
+from pct_tf.text_files import Blob, file_blob, open_text, unpacked
 
 # A path, "-", a DataFrame, a list of dicts or a Hugging Face dataset.
 Source = Any
@@ -36,38 +34,19 @@ _UNSUPPORTED = {
 }
 
 
-def file_blob(path: Path, name: str | None = None) -> Blob:
-    return Blob(name or str(path), lambda: path.open("rb"))
-
-
-@contextmanager
-def open_grid(source: Source, options: ReadOptions) -> Iterator[Grid]:
-    with ExitStack() as stack:
-        if isinstance(source, str | os.PathLike):
-            source = _path_blob(source, stack)
-        yield _file_grid(source, options) if isinstance(source, Blob) else _memory_grid(source, options)
-
-
-def _path_blob(source: "str | os.PathLike[str]", stack: ExitStack) -> Blob:
-    path, piped = Path(source).expanduser(), str(source) == "-"
-    if not piped:
+def open_grid(source: Source, options: ReadOptions) -> Grid:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file of pairs.")
-        if not path.exists():
+        if not path.exists() and str(source) != "-":
             raise InputError(f"{path} does not exist. Check the path.")
-        if not os.access(path, os.R_OK):
-            raise InputError(f"cannot read {path}: permission denied.")
-        if path.is_file():
-            return file_blob(path)
-    # Encoding and quoting are decided from the whole file, so a pipe is first copied to disk.
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pct-"))) / "input"
-    with copy.open("wb") as file:
-        shutil.copyfileobj(sys.stdin.buffer if piped else stack.enter_context(path.open("rb")), file)
-    return file_blob(copy, "standard input" if piped else str(path))
+        source = file_blob(path)
+    return _file_grid(source, options) if isinstance(source, Blob) else _memory_grid(source, options)
 
 
 def _file_grid(blob: Blob, options: ReadOptions) -> Grid:
-    start = first_bytes(blob, 64)
+    start = blob.start(64)
     if start.startswith(b"PAR1\x15"):
         return _parquet_grid(blob)
     if start.startswith(b"PK\x03\x04"):
@@ -79,15 +58,25 @@ def _file_grid(blob: Blob, options: ReadOptions) -> Grid:
     for mark, kind in _UNSUPPORTED.items():
         if start.startswith(mark):
             raise InputError(f"{blob.name} is {kind}. Save it as CSV, TSV, JSON Lines, Parquet or xlsx.")
+    return _text_grid(unpacked(blob), options)
+
+
+def _text_grid(blob: Blob, options: ReadOptions) -> Grid:
+    with blob.open() as file:
+        if blob.compression and file.seek(limits.MAX_UNPACKED_BYTES) and file.read(1):
+            raise InputError(
+                f"{blob.name} unpacks to more than the limit of {limits.MAX_UNPACKED_BYTES:,} bytes. "
+                "If that is its true size, unpack it first."
+            )
     text = open_text(blob, options.encoding)
-    if looks_like_json(text):
-        return read_json(text, options)
     try:
-        return read_delimited(text, options)
+        grid = (read_json if looks_like_json(text) else read_delimited)(text, options)
     except InputError:
         if not blob.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")):
             raise
-    return read_json(text, options)  # for an error that speaks of JSON
+        grid = read_json(text, options)  # for an error that speaks of JSON
+    grid.form |= {"compression": blob.compression or "", "encoding": text.encoding}
+    return grid
 
 
 @contextmanager

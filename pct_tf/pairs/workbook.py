@@ -10,11 +10,12 @@ from typing import Any
 
 import openpyxl
 
-from pct_tf.errors import InputError, unknown
+from pct_tf.errors import InputError, option, unknown
 from pct_tf.pairs import options as limits
 from pct_tf.pairs.columns import HEAD_ROWS, grid_from_rows, is_header
-from pct_tf.pairs.grid import Blob, Grid, Row, cell_text
+from pct_tf.pairs.grid import Grid, Row, cell_text
 from pct_tf.pairs.options import ReadOptions
+from pct_tf.text_files import Blob
 
 # XML cannot hold control characters, so Excel writes a carriage return as _x000D_. openpyxl leaves that as it is.
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")
@@ -80,7 +81,7 @@ def _choose_sheet(blob: Blob, options: ReadOptions) -> str:
     if not candidates:
         raise InputError(f"{blob.name} is empty.")
     if len(candidates) > 1:
-        raise InputError(f"{blob.name} has several sheets of data: {', '.join(candidates)}. Choose with --sheet.")
+        raise InputError(f"{blob.name} has several sheets of data: {', '.join(candidates)}. Pass {option('sheet')}.")
     return candidates[0]
 
 

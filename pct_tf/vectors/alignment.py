@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pct_tf.errors import InputError, unknown
+from pct_tf.errors import InputError, option, unknown
 from pct_tf.progress import notice
 from pct_tf.vectors.dictionary import Dictionary
 from pct_tf.vectors.procrustes import REFINEMENTS, refined_procrustes
@@ -26,9 +26,9 @@ class AlignmentSettings:
         if self.method not in ALIGNERS:
             raise unknown("alignment method", self.method, ALIGNERS)
         if self.rounds is not None and self.rounds < 0:
-            raise InputError(f"--rounds must be 0 or more, not {self.rounds}.")
+            raise InputError(f"{option('rounds')} must be 0 or more, not {self.rounds}.")
         if self.constrained and self.method != "rcsls":
-            raise InputError("--constrained is for --method rcsls; Procrustes is orthogonal already. Leave it out.")
+            raise InputError(f"{option('constrained')} is for RCSLS; Procrustes is orthogonal already. Leave it out.")
 
 
 def align(

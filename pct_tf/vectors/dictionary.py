@@ -8,7 +8,7 @@ import numpy as np
 
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
-from pct_tf.vectors.lines import text_lines
+from pct_tf.text_files import file_blob, open_text, unpacked
 from pct_tf.vectors.word_vectors import WordVectors, spelling
 
 
@@ -44,7 +44,7 @@ def read_dictionary(path: Path) -> Dictionary:
     """Words may be in any case, and are separated by spaces or a tab. Phrases, which have no vector, are left out."""
     pairs: dict[tuple[str, str], None] = {}
     phrases = 0
-    for number, line in text_lines(path):
+    for number, line in enumerate(open_text(unpacked(file_blob(path))).lines(), 1):
         line = line.strip()
         if not line:
             continue

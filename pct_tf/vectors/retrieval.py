@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.vectors.dictionary import Dictionary
 from pct_tf.vectors.neighbours import csls_nearest, nearest
 from pct_tf.vectors.word_vectors import WordVectors, spelling
@@ -30,7 +30,7 @@ def check_dimensions(source: WordVectors, target: WordVectors) -> None:
     if source.dimension != target.dimension:
         raise InputError(
             f"the source vectors have {source.dimension} dimensions and the target vectors {target.dimension}. "
-            "Train both with the same --dimension."
+            f"Train both with the same {option('dimension')}."
         )
 
 

@@ -10,9 +10,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from pct_tf.devices.runtime import usable_cores
-from pct_tf.errors import InputError, import_extra
+from pct_tf.errors import InputError, import_extra, option
 from pct_tf.progress import progress_bar
-from pct_tf.vectors.lines import text_lines
+from pct_tf.text_files import file_blob, open_text, unpacked
 from pct_tf.vectors.word_vectors import MAX_WORDS, WordVectors, unit_length
 from pct_tf.vectors.words import check_spaced_text, split_words
 
@@ -35,7 +35,7 @@ class SkipGramSettings:
         for field in fields(self):
             value, least = getattr(self, field.name), 0 if field.name == "seed" else 1
             if value < least:
-                raise InputError(f"--{field.name.replace('_', '-')} must be {least} or more, not {value}.")
+                raise InputError(f"{option(field.name)} must be {least} or more, not {value}.")
 
 
 def _words(line: str) -> list[str]:
@@ -48,7 +48,7 @@ def _wording(words: list[str]) -> str:
 
 
 def _sentences(path: Path) -> Iterator[list[str]]:
-    lines = (line for _, line in text_lines(path))
+    lines = open_text(unpacked(file_blob(path))).lines()
     opening = list(islice(lines, 1000))
     check_spaced_text("".join(line[:1000] for line in opening), f"the text of {path}")
     return filter(None, map(_words, chain(opening, lines)))
@@ -86,7 +86,7 @@ def train_vectors(
     Only with one thread does a seed fix the result.
     """
     if threads is not None and threads < 1:
-        raise InputError(f"--threads must be 1 or more, not {threads}.")
+        raise InputError(f"{option('threads')} must be 1 or more, not {threads}.")
     models = import_extra("gensim.models", "lexical")
     with tempfile.TemporaryDirectory(prefix="pct-vectors-") as folder:
         corpus = Path(folder) / "corpus.txt"
@@ -107,7 +107,7 @@ def train_vectors(
         if len(model.wv) < 2:
             raise InputError(
                 f"{', '.join(map(str, paths))}: fewer than two of {count} words occur {settings.min_count} times. "
-                "Give more text, or a lower --min-count."
+                f"Give more text, or a lower {option('min_count')}."
             )
         with progress_bar("skip-gram", total=settings.epochs, unit=" epochs") as bar:
             counter = models.callbacks.CallbackAny2Vec()

@@ -1,4 +1,4 @@
-"""Reading and writing fastText's files: `.vec` text, gzipped or not, and `.bin` models."""
+"""Reading and writing fastText's files: `.vec` text, plain or packed, and `.bin` models."""
 
 import gzip
 import struct
@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pct_tf.errors import InputError, import_extra
+from pct_tf.errors import InputError, import_extra, option
 from pct_tf.progress import notice, progress_bar
 from pct_tf.storage import replacing
-from pct_tf.vectors.lines import is_decoded, numbered_lines
+from pct_tf.text_files import UNDECODED_BYTE, file_blob, open_text, unpacked
 from pct_tf.vectors.word_vectors import MAX_WORDS, WordVectors, unit_length
 
 LINES_AT_ONCE = 5000
@@ -22,7 +22,7 @@ Entry = tuple[int, str, str]
 def read_vectors(path: Path, max_words: int = MAX_WORDS) -> WordVectors:
     """The first `max_words` vectors of a file, at unit length. Of a word that comes twice, the first is kept."""
     if max_words < 1:
-        raise InputError(f"--max-words must be 1 or more, not {max_words}.")
+        raise InputError(f"{option('max_words')} must be 1 or more, not {max_words}.")
     if path.name.lower().endswith((".bin", ".bin.gz")):
         return _read_model(path, max_words)
     words: list[str] = []
@@ -39,7 +39,9 @@ def read_vectors(path: Path, max_words: int = MAX_WORDS) -> WordVectors:
 
 
 def _entries(path: Path) -> Iterator[Entry]:
-    lines = ((number, line) for number, line in numbered_lines(path) if not line.isspace())
+    # fastText cuts words at any byte, so a published file may hold a few that are not UTF-8.
+    text = open_text(unpacked(file_blob(path), ".vec"), "utf-8", errors="surrogateescape")
+    lines = ((number, line.rstrip("\r\n")) for number, line in enumerate(text.lines(), 1) if line.strip())
     first = next(lines, None)
     if first is None:
         return
@@ -49,11 +51,15 @@ def _entries(path: Path) -> Iterator[Entry]:
     else:
         promised, dimension, lines = 0, len(fields) - 1, chain([first], lines)  # type: ignore[assignment]
     seen: set[str] = set()
-    number = count = 0
+    number = count = undecoded = 0
     for number, line in lines:
         count += 1
         word, numbers = _split_entry(line, dimension, f"{path}, line {number}")
-        if word not in seen:
+        if UNDECODED_BYTE.search(word):
+            if not undecoded:
+                notice(f"{path}: words that are not UTF-8 are left out. The first is on line {number}.")
+            undecoded += 1
+        elif word not in seen:
             seen.add(word)
             yield number, word, numbers
     if count < promised:
@@ -61,17 +67,17 @@ def _entries(path: Path) -> Iterator[Entry]:
             f"{path} ends at line {number or 1}, after {count} of the {promised} vectors that its first line promises. "
             "Download it again or, if you shortened it yourself, delete the first line."
         )
-    if count > len(seen):
-        notice(f"{path}: {count - len(seen)} lines repeat a word; the first vector of each is kept.")
+    if repeats := count - undecoded - len(seen):
+        notice(f"{path}: {repeats} lines repeat a word; the first vector of each is kept.")
 
 
 def _fields(line: str) -> list[str]:
     """Not `str.split()`, which also splits at the no-break spaces that published words hold."""
-    return list(filter(None, line.rstrip("\n").replace("\t", " ").split(" ")))
+    return list(filter(None, line.replace("\t", " ").split(" ")))
 
 
 def _split_entry(line: str, dimension: int, place: str) -> tuple[str, str]:
-    word, _, numbers = line.rstrip(" \n").partition(" ")
+    word, _, numbers = line.rstrip(" ").partition(" ")
     if numbers.count(" ") + 1 != dimension or not word or not numbers or "\t" in line or "  " in numbers:
         word, *fields = _fields(line)
         if len(fields) != dimension or not fields:
@@ -80,8 +86,6 @@ def _split_entry(line: str, dimension: int, place: str) -> tuple[str, str]:
                 "If the file was cut off, download it again; otherwise mend or delete the line."
             )
         numbers = " ".join(fields)
-    if not is_decoded(word):
-        raise InputError(f"{place}: the word is not UTF-8 text. Save the file as UTF-8, or delete the line.")
     return word, numbers
 
 

@@ -5,7 +5,7 @@
 
 import regex
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 
 # Each rule is a pattern and its replacement, applied in order to lower-case text.
 SPELLING_RULES = (
@@ -23,10 +23,13 @@ _SPELLINGS = [(regex.compile(pattern), replacement) for pattern, replacement in 
 _WORD = regex.compile(WORD_PATTERN)
 _LETTER = regex.compile(r"\p{L}")
 _UNSPACED_LETTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
-_UNSPACED_ADVICE = (
-    "is written without spaces between words, and the word-vector models have no segmenter for it. "
-    "Use a transformer method, such as --method pct."
-)
+
+
+def _unspaced(what: object) -> InputError:
+    return InputError(
+        f"{what} is written without spaces between words, and the word-vector models have no segmenter for it. "
+        f"Use a transformer method, such as {option('method', 'pct')}."
+    )
 
 
 def fold(text: str) -> str:
@@ -45,10 +48,10 @@ def split_words(text: str) -> list[str]:
 
 def check_spaced_language(language: str) -> None:
     if language in UNSPACED_LANGUAGES:
-        raise InputError(f"the language {language!r} {_UNSPACED_ADVICE}")
+        raise _unspaced(f"the language {language!r}")
 
 
 def check_spaced_text(text: str, source: object) -> None:
     """Refuse text that is mostly in a script without spaces. A quoted name in such a script passes."""
     if 2 * len(_UNSPACED_LETTER.findall(text)) > len(_LETTER.findall(text)):
-        raise InputError(f"{source} {_UNSPACED_ADVICE}")
+        raise _unspaced(source)

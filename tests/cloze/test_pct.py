@@ -131,7 +131,7 @@ def test_train_and_predict_steps_compile_once_under_xla_for_an_epoch_with_a_part
 
 @pytest.mark.real
 def test_packed_logits_equal_the_stock_models_on_xlm_r_base(real_data):
-    pairs = corpus.load_scenario(load_task("xnli"), real_data, "dev", "transfer", sample=1, fetch_missing=False).pairs
+    pairs = corpus.load_scenario(load_task("xnli"), real_data, "dev", "transfer", sample=1).pairs
     model, questions = pct_tf.PCTModel.from_pretrained(), questions_of(DEFAULT_MODEL, pairs, Layout())
     rows = np.arange(len(pairs))
     part = {name: tf.constant(values[0]) for name, values in questions.batch(0, rows).items()}

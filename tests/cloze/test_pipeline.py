@@ -116,7 +116,7 @@ def test_weighted_sampling_needs_weights():
 
 @pytest.mark.real
 def test_fixed_shapes_on_multinli_use_at_most_55_percent_of_the_padded_slots(real_data):
-    sample = corpus.load_split(TASK, real_data, "train", fetch_missing=False).pairs
+    sample = corpus.load_split(TASK, real_data, "train").pairs
     # As many batches as the whole corpus has, since the fullest of them sets the shape.
     pairs = pd.concat([sample] * 19, ignore_index=True)[:392_702]
     questions = questions_of(DEFAULT_MODEL, pairs, 64, Layout(fixed_shapes=True), epochs=1)

@@ -1,52 +1,15 @@
-import os
-import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import unquote
 
 import pandas as pd
 import pytest
 
-from pct_tf.tasks import load_task
+from tests.loopback import Quiet, listening, refuse_other_hosts
 
 
 @pytest.fixture(autouse=True)
 def no_network(monkeypatch):
-    """Whatever address the code under test asks for, only loopback resolves, and no proxy can carry it further."""
-    resolve = socket.getaddrinfo
-
-    def loopback_only(host, *arguments, **options):
-        if host != "127.0.0.1":
-            pytest.fail(f"a test tried to reach {host}")
-        return resolve(host, *arguments, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
-    for name in list(os.environ):
-        if name.lower().endswith("_proxy") or name in ("HF_ENDPOINT", "PCT_DATA_MIRROR"):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("no_proxy", "*")
-
-
-@pytest.fixture(scope="session")
-def xnli():
-    return load_task("xnli")
-
-
-@pytest.fixture(scope="session")
-def pawsx():
-    return load_task("pawsx")
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="pairs.csv"):
-        path = tmp_path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
+    refuse_other_hosts(monkeypatch)
 
 
 @pytest.fixture
@@ -71,33 +34,27 @@ def write_hub(tmp_path):
 
 @pytest.fixture
 def server(monkeypatch):
-    """A mirror on loopback. Each entry of `cuts` ends one answer after that many bytes."""
-    state = SimpleNamespace(files={}, requests=[], cuts=[], ranges=True, headers={})
+    """A mirror on loopback. Each entry of `cuts` ends one answer after that many bytes, and each of `busy` is one."""
+    state = SimpleNamespace(files={}, requests=[], cuts=[], busy=[], ranges=True, headers={})
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(Quiet):
         def do_GET(self):
             name, wanted = unquote(self.path[1:]), self.headers["Range"]
             state.requests.append((name, wanted))
+            assert "Authorization" not in self.headers
+            if state.busy:
+                return self.answer(state.busy.pop(0), {"Retry-After": 0})
             if name not in state.files:
-                return self.send_error(404)
+                return self.answer(404)
             body = state.files[name]
             start = int(wanted[6:-1]) if wanted and state.ranges else 0
             if start >= len(body):
-                return self.send_error(416)
-            self.send_response(206 if start else 200)
+                return self.answer(416)
             headers = {"Content-Length": len(body) - start, **state.headers}
             if start:
                 headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
-            for key, value in headers.items():
-                self.send_header(key, str(value))
-            self.end_headers()
-            self.wfile.write(body[start:][: state.cuts.pop(0) if state.cuts else None])
+            self.answer(206 if start else 200, headers, body[start:][: state.cuts.pop(0) if state.cuts else None])
 
-        def log_message(self, *arguments):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("PCT_DATA_MIRROR", f"http://127.0.0.1:{http.server_port}")
+    with listening(Handler) as address:
+        monkeypatch.setenv("PCT_DATA_MIRROR", address)
         yield state
-        http.shutdown()

@@ -115,8 +115,6 @@ def test_mistakes(write_hub, xnli, tmp_path):
         load_split(replace(xnli, benchmark=None), tmp_path, "test")
     with pytest.raises(InputError, match="language of xnli: 'it'"):
         load_split(xnli, tmp_path, "test", ["it"])
-    with pytest.raises(InputError, match="pct data fetch"):
-        load_split(xnli, tmp_path, "test", fetch_missing=False)
     shard = write_hub("en", "train")
     shard.rename(shard.with_name("train-00000-of-00002.parquet"))
     with pytest.raises(InputError, match="names say 2"):

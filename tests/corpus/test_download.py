@@ -5,6 +5,7 @@ import pytest
 
 from pct_tf.corpus import catalog, dictionary_path, fetch, load_split
 from pct_tf.errors import InputError
+from tests.loopback import TOKEN, mock_hub
 
 BODY = bytes(range(256)) * 2048
 NAME = "snli_1.0.zip"
@@ -25,18 +26,30 @@ def test_a_file_is_fetched_once(snli, tmp_path):
 
 @pytest.mark.parametrize("ranges", [True, False])
 def test_an_interrupted_download_resumes(ranges, snli, tmp_path):
-    snli.cuts, snli.ranges = [2**16] * 3, ranges
+    snli.cuts, snli.ranges = [2**17], ranges
     with pytest.raises(InputError, match="again to resume"):
         fetch("snli", tmp_path)
     assert not (tmp_path / NAME).exists()
     fetch("snli", tmp_path)
     assert (tmp_path / NAME).read_bytes() == BODY
-    assert snli.requests[-1] == (NAME, f"bytes={2**16 * (3 if ranges else 1)}-")
+    assert snli.requests[-1] == (NAME, f"bytes={2**17}-")
 
 
-@pytest.mark.parametrize("left", [b"junk", BODY + b"junk"], ids=["short", "long"])
-def test_a_spoiled_partial_file_is_replaced(left, snli, write, tmp_path):
-    write(left, f".{NAME}.part")
+def test_a_busy_server_is_asked_again(snli, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    snli.busy = [429] * 6
+    with pytest.raises(InputError, match="answered 429"):
+        fetch("snli", tmp_path)
+    snli.busy = [429, 503]
+    assert fetch("snli", tmp_path)[0].read_bytes() == BODY
+    assert "busy (503)" in caplog.text
+
+
+def test_a_spoiled_partial_file_is_not_kept(snli, write, tmp_path):
+    write(b"junk", f".{NAME}.part")
+    with pytest.raises(InputError, match=r"not kept\. Try again"):
+        fetch("snli", tmp_path)
+    write(BODY + b"junk", f".{NAME}.part")
     assert fetch("snli", tmp_path)[0].read_bytes() == BODY
 
 
@@ -51,17 +64,34 @@ def test_a_wrong_hash_is_never_kept_and_a_users_file_never_overwritten(snli, wri
     assert path.read_text() == "mine"
 
 
-def test_only_what_is_missing_is_fetched_and_the_hash_of_the_hub_is_checked(server, write_hub, pawsx, tmp_path):
+@pytest.fixture
+def hub(write_hub, monkeypatch, tmp_path):
+    """A data folder with PAWS-X's English test pairs, and a hub with the German ones."""
     write_hub("en", folder="paws-x")
-    path, name = write_hub("de", folder="paws-x"), "paws-x/de/test-00000-of-00001.parquet"
-    server.files[name] = path.read_bytes()
-    path.unlink()
-    server.headers["X-Linked-ETag"] = f'"{"0" * 64}"'
-    with pytest.raises(InputError, match="SHA-256"):
-        load_split(pawsx, tmp_path, "test", ["en", "de"])
-    server.headers["X-Linked-ETag"] = f'"{hashlib.sha256(server.files[name]).hexdigest()}"'
+    path = write_hub("de", folder="paws-x")
+    with mock_hub(monkeypatch, tmp_path / "cache") as state:
+        state.files[f"de/{path.name}"] = path.read_bytes()
+        path.unlink()
+        yield state
+
+
+def test_only_what_is_missing_is_fetched_and_the_token_goes_to_the_hub_alone(hub, pawsx, tmp_path, monkeypatch):
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    hub.refusals = [(429, {"Retry-After": 7}), (503, {})]
     assert load_split(pawsx, tmp_path, "test", ["en", "de"]).rows == {"en": 30, "de": 30}
-    assert {request[0] for request in server.requests} == {name}
+    assert waits[0] == 7
+    assert (hub.hub_tokens, hub.storage_tokens) == ([f"Bearer {TOKEN}"] * 3, [None])
+
+
+def test_the_hash_that_the_hub_states_is_checked(hub, pawsx, tmp_path):
+    hub.stated_hash = "0" * 64
+    with pytest.raises(InputError, match="SHA-256"):
+        load_split(pawsx, tmp_path, "test", ["de"])
+    hub.stated_hash = None
+    assert load_split(pawsx, tmp_path, "test", ["de"]).rows == {"de": 30}
+    with pytest.raises(InputError, match="answered 404"):
+        load_split(pawsx, tmp_path, "test", ["fr"])
 
 
 def test_dictionaries(server, tmp_path):

@@ -26,19 +26,19 @@ def test_every_pair_file_reads_with_its_full_row_count(real_data, xnli, pawsx):
 
 @pytest.mark.parametrize("split", ["dev", "test"])
 def test_xnli_is_whole_and_its_languages_agree_on_every_label(split, real_data, xnli):
-    loaded = load_split(xnli, real_data, split, fetch_missing=False)
+    loaded = load_split(xnli, real_data, split)
     assert loaded.rows == loaded.official_rows and len(loaded.rows) == 15
     assert (loaded.pairs.groupby("pair_id")["label"].nunique() == 1).all()
 
 
 @pytest.mark.parametrize("scenario", ["transfer", "translate-test", "cross"])
 def test_scenarios(scenario, real_data, xnli):
-    pairs = load_scenario(xnli, real_data, "test", scenario, sample=300, fetch_missing=False).pairs
+    pairs = load_scenario(xnli, real_data, "test", scenario, sample=300).pairs
     assert pairs.groupby("pair_id").size().tolist() == [15 if scenario == "transfer" else 14] * 300
 
 
 def test_pawsx_written_as_a_plain_tsv_keeps_every_row(real_data, pawsx, write):
-    pairs = load_split(pawsx, real_data, "test", fetch_missing=False).pairs.iloc[:, :3]
+    pairs = load_split(pawsx, real_data, "test").pairs.iloc[:, :3]
     path = write("".join("\t".join(map(str, row)) + "\n" for row in pairs.to_numpy()), "pairs.tsv")
     assert len(read_pairs(path, pawsx)) == 14_000
 
@@ -48,6 +48,6 @@ def test_samples_of_the_official_archives(split, real_data, xnli, pawsx):
     folder = real_data / "layouts"
     for task in (xnli, pawsx):
         languages = list(task.prompt().templates)
-        assert list(load_split(task, folder, split, languages, fetch_missing=False).rows) == languages
+        assert list(load_split(task, folder, split, languages).rows) == languages
     for name in ("snli", "multinli"):
-        assert len(load_corpus(name, folder, split, fetch_missing=False).pairs) > 0
+        assert len(load_corpus(name, folder, split).pairs) > 0

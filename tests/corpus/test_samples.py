@@ -53,7 +53,7 @@ def test_translations_of_a_pair_stay_together(xnli):
 
 
 def test_one_premise_cannot_be_split(table, xnli):
-    with pytest.raises(InputError, match="--dev"):
+    with pytest.raises(InputError, match="`dev`"):
         hold_out(table.assign(premise="same"), xnli, 0.1, 1)
 
 

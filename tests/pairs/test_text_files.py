@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from pct_tf import text_files
 from pct_tf.errors import InputError
 from pct_tf.pairs import ReadOptions, options, read_pairs
 
@@ -41,6 +42,8 @@ ORDINARY = {
     "json lines": "".join(json.dumps(record) + "\n\n" for record in RECORDS),
     "json array": json.dumps(RECORDS, indent=2),
     "json in an object": json.dumps({"data": RECORDS}),
+    "json under a comment": "# exported in May\n" + "\n// next\n".join(map(json.dumps, RECORDS)),
+    "json objects of several lines": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "json lists": json.dumps([list(RECORDS[0]), *ROWS]),
     "gzip of json": gzip.compress(json.dumps(RECORDS).encode("utf-16")),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")},
@@ -56,6 +59,7 @@ def test_an_ordinary_file_gives_the_rows_of_a_clean_one(form, write, xnli):
     ("encoding", "text"),
     [
         ("cp1252", "El niño comió “mañana” aquí."),
+        ("cp1252", "It costs €5."),
         ("cp1250", "Příliš žluťoučký kůň běžel."),
         ("cp1250", "Zażółć gęślą jaźń, proszę."),
         ("cp1254", "Çocuk dışarıda yağmuru görüyor."),
@@ -71,11 +75,21 @@ def test_a_legacy_encoding_is_found_and_shown(encoding, text, write, xnli, caplo
     assert "not UTF-8, so read as" in caplog.text
 
 
-def test_an_unclear_encoding_needs_the_flag(write, xnli):
-    path = write(f"{TSV}дождь\tвода\t0\n".encode("cp1251"))
-    with pytest.raises(InputError, match=r"line 2.*--encoding"):
-        rows(path, xnli)
-    assert rows(path, xnli, encoding="windows-1251") == [["дождь", "вода", 0]]
+def test_a_named_encoding_outranks_the_guess_but_not_a_mark(write, xnli):
+    text = f"{TSV}Déjà\tvu\t0\n"
+    assert rows(write(text.encode("cp1252")), xnli, encoding="windows-1251") == [["Dйjа", "vu", 0]]
+    assert rows(write(text.encode("utf-16")), xnli, encoding="windows-1251") == [["Déjà", "vu", 0]]
+
+
+def test_the_encoding_may_first_show_late(write, xnli):
+    text = "Сегодня на улице идёт сильный дождь."
+    content = TSV + f"{'It rains. ' * 100}\tIt is wet.\t0\n" * 400 + f"{text}\t{text}\t1\n"
+    assert rows(write(content.encode("cp1251")), xnli)[-1] == [text, text, 1]
+
+
+def test_text_that_names_an_encoding_is_only_text(write, xnli):
+    texts = ["<meta charset=koi8-r> déjà", "+AGE- ~{<:Ky2;S{#,NpJ)l6HK!#~}"]
+    assert [rows(write(f"{TSV}{text}\tb\t0\n"), xnli)[0][0] for text in texts] == texts
 
 
 @pytest.mark.parametrize(
@@ -98,7 +112,7 @@ def test_a_quote_never_swallows_cells_or_rows(write, xnli):
     assert rows(write(TSV + '"No\tnever"\t1\n'), xnli) == [['"No', 'never"', 1]]
     ragged = "Title\tMay\n" + TSV + '"No\tb\t1\nshort\trow\n6 feet 2"\tb\t1\n'
     assert [row[0] for row in rows(write(ragged), xnli)] == ['"No', '6 feet 2"']
-    with pytest.raises(InputError, match=r"line 2: a quote opens.*--quoting"):
+    with pytest.raises(InputError, match=r"line 2: a quote opens.*quoting='csv'"):
         rows(write(CSV + '"No,b,1\n6 feet 2",b,1\n'), xnli)
 
 
@@ -133,13 +147,15 @@ REFUSED = {
     CSV: "no usable pair",
     CSV + "a,b,0\nIt rains, again,b,0\n": "line 3: 4 cells, where 3",
     CSV + '"a, b",c,0\n"open,b,0\nc,d,1\n': "line 3: a cell starts with a quote",
-    "question,reply,verdict\nIs it raining today?,It is very wet.,0\n": "--premise-column",
+    "question,reply,verdict\nIs it raining today?,It is very wet.,0\n": "`premise_column`",
     "1\tIt rains today.\tIt is wet.\n2\tIt is sunny.\tIt is dry.\n": "no header",
     "premise,Premise,hypothesis,label\na,b,c,0\n": "could each be the premise",
     "premise,hypothesis\na,b\n": "no label column",
     "just one sentence\nand another\n": "one column",
     '{"premise": "a", "hypothesis": "b", "label": 0}\n{"premise": "a", "hyp': "line 2: not valid JSON",
     '[{"premise": "a", "hypothesis": "b", "label": 0},\n': "never closed",
+    '[{"premise": "a", "hypothesis": "b", "label": 0}]\n[]': "more follows",
+    'Exported in May\n{"premise": "a", "hypothesis": "b"}\n': "line 1: not valid JSON",
     '{"premise": {"en": "a"}, "hypothesis": "b", "label": 0}': "holds a dict",
     '{"premise": "\\ud83d", "hypothesis": "b", "label": 0}': "not valid Unicode",
     '{"premise": "a", "premise": "c", "hypothesis": "b", "label": 0}': "'premise' twice",
@@ -170,6 +186,6 @@ def test_a_refusal_names_the_file_and_the_cause(content, cause, write, xnli):
     ids=["cell", "line", "record", "gzip"],
 )
 def test_limits(limit, content, write, xnli, monkeypatch):
-    monkeypatch.setattr(options, limit, 100)
+    monkeypatch.setattr(options if hasattr(options, limit) else text_files, limit, 100)
     with pytest.raises(InputError, match="limit of 100"):
         rows(write(content), xnli)

@@ -67,5 +67,5 @@ def test_align_then_evaluate(tmp_path, monkeypatch, capsys, planted, method):
 
 
 def test_the_command_and_the_presets_need_no_tensorflow():
-    code = "import sys, pct_tf.cli.vectors, pct_tf.lexical.presets; sys.exit('tensorflow' in sys.modules)"
+    code = "import sys, pct_tf.cli.vectors, pct_tf.settings.presets; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

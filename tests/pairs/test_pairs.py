@@ -154,7 +154,7 @@ def test_workbooks(xnli, tmp_path, monkeypatch):
     assert read_pairs(path, xnli).iloc[:, :3].to_numpy().tolist() == expected
     book.copy_worksheet(sheet)
     book.save(path)
-    with pytest.raises(InputError, match=r"Pairs, Pairs Copy.*--sheet"):
+    with pytest.raises(InputError, match=r"Pairs, Pairs Copy.*`sheet`"):
         read_pairs(path, xnli)
     assert len(read_pairs(path, xnli, ReadOptions(sheet="pairs"))) == 2
     monkeypatch.setattr(options, "MAX_WORKBOOK_BYTES", 100)

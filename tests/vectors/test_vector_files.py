@@ -1,4 +1,8 @@
 import gzip
+import io
+import os
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +13,14 @@ from pct_tf.vectors.vector_files import read_vectors, write_vectors
 from pct_tf.vectors.word_vectors import WordVectors, unit_length
 
 CLEAN = "3 2\nthe 3 4 \nήταν 0 -2 \n# 1e-3 0 \n"
+
+
+def zipped(members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
 
 
 def saved(tmp_path, content, name="words.vec"):
@@ -28,6 +40,7 @@ def saved(tmp_path, content, name="words.vec"):
         pytest.param(CLEAN.replace(" ", "  ").replace("\n", "\n\n"), id="stray spaces and empty lines"),
         pytest.param(CLEAN.rstrip(), id="no last line end"),
         pytest.param(gzip.compress(CLEAN.encode()), id="gzip under a plain name"),
+        pytest.param(zipped({"wiki.vec": CLEAN, "wiki.bin": "", "__MACOSX/._wiki.vec": ""}), id="zip"),
     ],
 )
 def test_ordinary_files_give_the_same_unit_vectors(tmp_path, content):
@@ -48,6 +61,20 @@ def test_the_first_of_a_repeated_word_is_kept(tmp_path, caplog):
     assert "1 lines repeat a word" in caplog.text
 
 
+def test_a_word_that_is_not_utf8_is_left_out(tmp_path, caplog):
+    vectors = read_vectors(saved(tmp_path, b"3 2\na 1 0\n\xed\xa0\xbd 1 1\nb 0 1\n"))
+    assert (vectors.words, vectors.matrix.tolist()) == (["a", "b"], [[1, 0], [0, 1]])
+    assert len(caplog.messages) == 1 and "left out. The first is on line 3" in caplog.text
+
+
+def test_vectors_may_come_through_a_pipe():
+    reader, writer = os.pipe()
+    os.write(writer, CLEAN.encode())
+    os.close(writer)
+    assert read_vectors(Path(f"/dev/fd/{reader}")).words == ["the", "ήταν", "#"]
+    os.close(reader)
+
+
 def test_only_the_most_frequent_words_are_read(tmp_path):
     assert read_vectors(saved(tmp_path, CLEAN), max_words=2).words == ["the", "ήταν"]
 
@@ -61,9 +88,10 @@ def test_only_the_most_frequent_words_are_read(tmp_path):
         ("a 1 2\nb 0,5 1\n", "line 2: expected numbers .* found '0,5'"),
         ("a 1 2\nb nan 1\n", "line 2: expected numbers .* found 'nan'"),
         ("5 2\na 1 2\n", "ends at line 2, after 1 of the 5 vectors"),
-        ("a 1 2\ncafé 1 2\n".encode("latin-1"), "line 2: the word is not UTF-8"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut off or damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut gzip"),
         ("", "holds no vectors"),
+        pytest.param(zipped({"a.vec": CLEAN, "b.vec": CLEAN}), "holds 2 files", id="two in a zip"),
+        pytest.param(zipped({"a.vec": CLEAN})[:-30], "damaged or cut zip", id="cut zip"),
     ],
 )
 def test_a_damaged_file_is_refused_with_its_line(tmp_path, content, message):
@@ -107,7 +135,7 @@ def test_a_dictionary_with_capitals_tabs_and_blank_lines(tmp_path, caplog):
     [
         ("dog Hund\ncat\n", "line 2: expected a word and its translation"),
         ("ice cream Eis\n", "line 1: expected a word and its translation"),
-        ("dog Hund\ndoor Tür\n".encode("cp1252"), "line 2: this is not UTF-8"),
+        ("door Tür\n".encode() + "tired müde\n".encode("cp1252"), "line 2: not valid utf-8"),
         ("\n", "holds no word pairs"),
     ],
 )

@@ -35,7 +35,7 @@ def read_back(path, task):
         table = read_pairs(path, task, ReadOptions(label_order=task.labels))
     except InputError as error:
         # The one doubt that is allowed, a cell whose lines look like whole rows, names the flag that settles it.
-        assert "--quoting csv" in str(error)
+        assert "quoting='csv'" in str(error)
         table = read_pairs(path, task, ReadOptions(label_order=task.labels, quoting="csv"))
     return [[pair.premise, pair.hypothesis, str(pair.label)] for pair in table.itertuples()]
 
