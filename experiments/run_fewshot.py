@@ -15,27 +15,32 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, name_list, number_list, run_experiment, seeded_jobs
+from experiments.runner.command_line import (
+    add_method_flag,
+    experiment_parser,
+    named_methods,
+    number_list,
+    run_experiment,
+    seeded_jobs,
+)
 from experiments.runner.grid import Job
-from pct_tf.settings.settings import TRANSFORMER_METHODS
+from pct_tf.settings.method import TRANSFORMER_METHODS
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    presets = {method: "paper-fewshot" if method == "pct" else f"{method}-fewshot" for method in arguments.method}
+    methods = named_methods(arguments)
     return [
         job
         for shots in arguments.shots
-        for method, preset in presets.items()
-        for job in seeded_jobs(arguments, f"{method}-k{shots}", preset=preset, shots=shots)
+        for name, method in methods.items()
+        for job in seeded_jobs(arguments, f"{name}-k{shots}", method=method, shots=shots)
     ]
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = experiment_parser(__doc__, "fewshot")
     parser.add_argument("--shots", type=number_list, default="16,32,64,128,256", help="default: 16,32,64,128,256")
-    parser.add_argument(
-        "--method", type=name_list(TRANSFORMER_METHODS), default=TRANSFORMER_METHODS, help="default: all"
-    )
+    add_method_flag(parser, TRANSFORMER_METHODS)
     arguments = parser.parse_args(argv)
     return run_experiment(arguments, lambda: jobs(arguments))
 

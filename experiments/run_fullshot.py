@@ -16,29 +16,30 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, name_list, run_experiment, seeded_jobs
+from experiments.runner.command_line import (
+    add_method_flag,
+    experiment_parser,
+    named_methods,
+    run_experiment,
+    seeded_jobs,
+)
 from experiments.runner.grid import Job
-from pct_tf.settings.presets import fullshot_preset
-from pct_tf.settings.settings import TRANSFORMER_METHODS
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    task = arguments.task
-    preset = arguments.preset or fullshot_preset(task, arguments.model)
+    task, preset = arguments.task, arguments.preset
     name = f"{task}-{arguments.preset}" if arguments.preset else task
     return [
         job
-        for method in arguments.method
-        for job in seeded_jobs(arguments, f"{name}-{method}", task=task, preset=preset, method=method)
+        for method_name, method in named_methods(arguments).items()
+        for job in seeded_jobs(arguments, f"{name}-{method_name}", task=task, preset=preset, method=method)
     ]
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = experiment_parser(__doc__, "fullshot")
     parser.add_argument("--task", choices=("xnli", "pawsx"), default="xnli", help="default: xnli")
-    parser.add_argument(
-        "--method", type=name_list(TRANSFORMER_METHODS), default="pct", help="one or more (default: pct)"
-    )
+    add_method_flag(parser, ["pct"])
     parser.add_argument("--preset", help="default: the paper's for the task and the model's size")
     arguments = parser.parse_args(argv)
     return run_experiment(arguments, lambda: jobs(arguments))

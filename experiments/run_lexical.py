@@ -27,7 +27,8 @@ from pct_tf.cli.options import add_field_flags, given_fields
 from pct_tf.corpus.catalog import MUSE_LANGUAGES
 from pct_tf.errors import InputError
 from pct_tf.lexical.table import vector_files
-from pct_tf.settings.settings import LEXICAL_METHODS, Execution, Settings
+from pct_tf.settings.method import LEXICAL_METHODS
+from pct_tf.settings.settings import Execution, Settings
 from pct_tf.storage import write_json
 from pct_tf.tasks import load_task
 from pct_tf.vectors.alignment import ALIGNERS, AlignmentSettings

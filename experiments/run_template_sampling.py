@@ -15,18 +15,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs
 from experiments.runner.grid import Job
-from pct_tf.settings.presets import fullshot_preset
 
 NAMES = {"uniform": "xnli-pct", "proportional": "xnli-pct-proportional", "inverse": "xnli-pct-inverse"}
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    preset = fullshot_preset("xnli", arguments.model)
-    return [
-        job
-        for sampling, name in NAMES.items()
-        for job in seeded_jobs(arguments, name, preset=preset, template_sampling=sampling)
-    ]
+    return [job for sampling, name in NAMES.items() for job in seeded_jobs(arguments, name, template_sampling=sampling)]
 
 
 def main(argv: list[str] | None = None) -> int:

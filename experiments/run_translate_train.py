@@ -13,23 +13,28 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, name_list, run_experiment, seeded_jobs
+from experiments.runner.command_line import (
+    add_method_flag,
+    experiment_parser,
+    named_methods,
+    run_experiment,
+    seeded_jobs,
+)
 from experiments.runner.grid import Job
-from pct_tf.settings.settings import TRANSFORMER_METHODS
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
     languages = arguments.train_languages or "all"
     return [
         job
-        for method in arguments.method
-        for job in seeded_jobs(arguments, method, method=method, preset="paper-large", train_languages=languages)
+        for name, method in named_methods(arguments).items()
+        for job in seeded_jobs(arguments, name, method=method, preset="paper-large", train_languages=languages)
     ]
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = experiment_parser(__doc__, "translate-train")
-    parser.add_argument("--method", type=name_list(TRANSFORMER_METHODS), default="pct,ft", help="default: pct,ft")
+    add_method_flag(parser, ["pct", "ft"])
     arguments = parser.parse_args(argv)
     return run_experiment(arguments, lambda: jobs(arguments))
 

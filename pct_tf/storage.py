@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,16 +27,20 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty folder beside `path`, and rename it into place if the block succeeds."""
-    partial = path.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{path.name}")
-    remove_folder(partial)
+def creating_folder(path: Path) -> Iterator[Path]:
+    """Yield a hidden folder, which becomes `path` if the block succeeds. Nobody ever sees half of it."""
+    path = path.resolve()
+    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}-{path.name}")
     partial.mkdir(parents=True)
     try:
         yield partial
-        flush_folder(partial)
-        remove_folder(path)
-        partial.rename(path)
+        for file in filter(Path.is_file, partial.rglob("*")):
+            _flush(file)
+        try:
+            # A rename fails on a folder that holds anything, so even two writers at once overwrite nothing.
+            partial.rename(path)
+        except OSError as error:
+            raise InputError(f"cannot create {path}: {error.strerror}. Try again, or choose a new folder.") from error
     finally:
         remove_folder(partial)
 
@@ -53,14 +58,8 @@ def remove_folder(path: Path) -> None:
     shutil.rmtree(path)
 
 
-def flush_folder(path: Path) -> None:
-    """Put its files on the disk, so that a power cut after a rename leaves none of them empty."""
-    for file in path.rglob("*"):
-        if file.is_file():
-            _flush(file)
-
-
 def _flush(path: Path) -> None:
+    """Put a file on the disk, so that a power cut after a rename does not leave it empty."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from experiments.runner import grid
+from experiments.runner import process
 from pct_tf.api import run
 from pct_tf.training import loop
 from tests import processes
@@ -36,7 +36,7 @@ def flags(tiny_model, tiny_data, tmp_path):
 def test_a_script_runs_and_a_second_call_trains_nothing(name, flags, tmp_path, monkeypatch, capsys):
     own_flags, runs, results = SCRIPTS[name]
     # In this process, which spares each run an import of TensorFlow.
-    monkeypatch.setattr(grid, "_in_new_process", grid.run_job)
+    monkeypatch.setattr(process, "in_new_process", lambda name, function: function())
     monkeypatch.setattr(run, "FEWEST_PAIRS", 12)  # the tiny data's dev pairs a language, for a preset that calibrates
     main = importlib.import_module(f"experiments.{name}").main
     words = [*flags, *own_flags, "--sample", "6", "--results", str(tmp_path / "results")]
@@ -61,7 +61,7 @@ def script(*words):
 
 def test_with_no_arguments_it_plans_the_papers_five_seeds_and_warns_a_cpu(tmp_path):
     result = script("--dry-run", "--strategy", "cpu", "--out", tmp_path)
-    assert result.stdout.count("preset=paper-fullshot method=pct") == result.stdout.count("the whole test set") == 5
+    assert result.stdout.count("task=xnli method=pct") == result.stdout.count("the whole test set") == 5
     assert "days. For a smaller run" in result.stderr
     assert not list(tmp_path.iterdir())
 

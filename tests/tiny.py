@@ -10,9 +10,10 @@ import pandas as pd
 import sentencepiece
 from safetensors.numpy import load_file, save_file
 
-from pct_tf.backbone.pretrained import _expected_shapes
+from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
 from pct_tf.tasks import load_task
 
+START, PAD, END = 0, 1, 2
 SUBJECTS = ["man", "woman", "child", "dog", "cook", "pilot", "nurse", "judge"]
 ACTIONS = ["sings", "runs", "sleeps", "reads", "swims", "waits"]
 CUES = ["surely", "perhaps", "never"]
@@ -95,7 +96,7 @@ def write_checkpoint(folder, hidden=16, layers=2, seed=0):
     generator = np.random.default_rng(seed)
     tensors = {
         name: (generator.normal(0, 0.2, shape) + (len(shape) == 1 and name.endswith("weight"))).astype(np.float32)
-        for name, shape in _expected_shapes(config).items()
+        for name, shape in XLM_ROBERTA.tensor_shapes(config).items()
     }
     save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
     return folder

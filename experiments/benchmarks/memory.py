@@ -70,15 +70,15 @@ def _compile_step(preset: str, accumulation: int, data_dir: str) -> list[int]:
     start_tensorflow()
     import tensorflow as tf
 
-    from pct_tf.cloze.setup import prepare_cloze
     from pct_tf.devices.layout import Layout
     from pct_tf.models.batching import BatchPlan
+    from pct_tf.run.families import prepare_classifier
     from pct_tf.settings.presets import resolve
     from pct_tf.training.optimizers import make_optimizer
 
     task = load_task("xnli")
     settings, pairs = resolve(task, preset, {}), corpus.load_split(task, data_dir, "train").pairs
-    classifier, plan = prepare_cloze(task, settings, None)(), BatchPlan(len(pairs), settings.batch_size, 1, 1)
+    classifier, plan = prepare_classifier(task, settings, None)(), BatchPlan(len(pairs), settings.batch_size, 1, 1)
     batch = next(iter(classifier.training_dataset(pairs, plan, Layout(1, accumulation, fixed_shapes=True), 0)))
     model = classifier.model
     model.fuse = model.short_draws = False

@@ -10,7 +10,7 @@ import pandas as pd
 import pct_tf
 from experiments.benchmarks.turns import serve
 from pct_tf import corpus
-from pct_tf.backbone.tokenizer import PAD
+from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
 from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.layout import Layout
 from pct_tf.devices.strategy import start_devices
@@ -20,7 +20,7 @@ from pct_tf.settings.settings import Settings
 from pct_tf.tasks import load_task
 
 Actions = dict[str, Callable[..., dict[str, Any]]]
-TASK = load_task("xnli")
+TASK, PAD = load_task("xnli"), XLM_ROBERTA.special.pad
 
 
 def training(model: str, data_dir: str, batch_size: str) -> Actions:

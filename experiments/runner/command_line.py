@@ -1,17 +1,21 @@
 """The command line that the experiment scripts share."""
 
 import argparse
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments.runner import grid
+from experiments.runner import grid, process
 from experiments.runner.cost import cpu_warning
 from pct_tf import analysis
 from pct_tf.cli.main import run_guarded
 from pct_tf.cli.options import add_field_flags, given_fields
+from pct_tf.errors import InputError
 from pct_tf.progress import notice
 from pct_tf.report import build_report, format_report
+from pct_tf.run.own_method import find_method
+from pct_tf.settings.method import TRANSFORMER_METHODS
 from pct_tf.settings.settings import Execution, Settings
 
 # The grid decides these, or they belong to the word-vector models.
@@ -33,6 +37,30 @@ def name_list(choices: Sequence[str]) -> Callable[[str], list[str]]:
         return names
 
     return parse
+
+
+def add_method_flag(parser: argparse.ArgumentParser, default: Sequence[str]) -> None:
+    def parse(text: str) -> list[str]:
+        names = dict.fromkeys(name.strip() for name in text.split(","))
+        return [name if ":" in name else name_list(TRANSFORMER_METHODS)(name)[0] for name in names]
+
+    choices = f"some of {', '.join(TRANSFORMER_METHODS)}, or MODULE:NAME of your own Method"
+    parser.add_argument("--method", type=parse, default=list(default), help=f"{choices} (default: {','.join(default)})")
+
+
+def named_methods(arguments: argparse.Namespace) -> dict[str, str]:
+    """Each value of --method by its method's name. A user's module loads TensorFlow, so it is imported elsewhere."""
+    methods: dict[str, str] = {}
+    for method in arguments.method:
+        look_up = functools.partial(_method_name, method)
+        name = process.in_new_process(method, look_up) if ":" in method else method
+        if methods.setdefault(name, method) != method:
+            raise InputError(f"{methods[name]} and {method} are both named {name!r}. Give each a name of its own.")
+    return methods
+
+
+def _method_name(method: str) -> str:
+    return find_method(method, "cpu").name
 
 
 def experiment_parser(description: str | None, name: str, seeds: str = "1,2,3,4,5") -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""How long a grid of runs would take on this CPU, known before anything is downloaded. No TensorFlow."""
+"""How long a grid of runs would take on this CPU, known before any data or weights are downloaded. No TensorFlow."""
 
 import shutil
 import time
@@ -7,14 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from experiments.runner.grid import Job
+from pct_tf.backbone.pretrained import read_config
 from pct_tf.corpus.catalog import OFFICIAL_ROWS
 from pct_tf.devices.detection import choose
 from pct_tf.settings import presets
 from pct_tf.settings.settings import Settings, field_names
 from pct_tf.tasks import load_task
 
-# Weights in the encoder's layers; a token costs two FLOPs for each going forward, and six in training.
-_LAYER_WEIGHTS = {"base": 85e6, "large": 302e6}
+# Layers and width of the models that the presets name. Any other model's are read from its config.json.
+_SIZES = {"FacebookAI/xlm-roberta-base": (12, 768), "FacebookAI/xlm-roberta-large": (24, 1024)}
 _TOKENS_A_QUESTION = {"xnli": 52, "pawsx": 80}
 # About the share of NumPy's matrix-product rate that a whole step reaches.
 _EFFICIENCY = 0.75
@@ -30,25 +31,36 @@ def matrix_rate() -> float:
     return 2 * 1024**3 / min(times)
 
 
+def _size(model: str) -> tuple[int, int]:
+    if model in _SIZES:
+        return _SIZES[model]
+    config = read_config(model)
+    return config["num_hidden_layers"], config["hidden_size"]
+
+
 def job_flops(job: Job) -> float:
-    """For the official data. A model that is not named as XLM-R's base or large size counts as free."""
+    """For the official data. A user's own method counts as PCT."""
     task = load_task(job.training["task"])
     overrides = {
         name: value for name, value in job.training.items() if name in field_names(Settings) and value is not None
     }
-    settings = presets.resolve(task, job.training.get("preset"), overrides)
-    weights = next((count for size, count in _LAYER_WEIGHTS.items() if size in settings.model.split("/")[-1]), 0.0)
-    if task.benchmark is None or settings.is_lexical:
+    if ":" in overrides.get("method", ""):
+        overrides["method"] = "pct"
+    preset = job.training.get("preset") or presets.default_preset(task, overrides, None, lambda name: _size(name)[0])
+    settings = presets.resolve(task, preset, overrides)
+    if task.benchmark is None or settings.method.is_lexical:
         return 0.0
     rows, languages = OFFICIAL_ROWS[task.benchmark], len(task.prompt().templates)
     pairs = settings.shots * len(task.labels) if settings.shots else rows["train"]
     pairs *= languages if settings.train_languages == ("all",) else len(settings.train_languages) or 1
-    questions = 2 if settings.method == "pct" and len(task.prompt(settings.prompt).templates) > 1 else 1
+    questions = 2 if settings.method.cross_lingual and len(task.prompt(settings.prompt).templates) > 1 else 1
     trained = min(pairs, settings.max_train or pairs) * settings.epochs * questions
     # One pass gives the scores with and without calibration.
     passes = [each for each in job.evaluations if not each.get("calibrated")] or job.evaluations
     tested = languages * (settings.calibration_pairs + sum(each.get("sample") or rows["test"] for each in passes))
-    return weights * _TOKENS_A_QUESTION[task.benchmark] * (6 * trained + 2 * tested)
+    # A token costs two FLOPs for each weight of the encoder's layers going forward, and six in training.
+    layers, width = _size(settings.model)
+    return 12 * layers * width**2 * _TOKENS_A_QUESTION[task.benchmark] * (6 * trained + 2 * tested)
 
 
 def cpu_warning(jobs: Sequence[Job]) -> str | None:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pct_tf.backbone.pretrained import locate_tokenizer
-from pct_tf.backbone.tokenizer import Tokenizer
+from pct_tf.backbone.pretrained import load_tokenizer
 from pct_tf.cloze.sampling import own_templates
 from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.layout import Layout
@@ -68,7 +67,7 @@ def prompt(
 ) -> dict[str, Any]:
     """A pair's question under the task's prompt `name`: `text`, `tokens`, `input_ids`, `mask_position`."""
     checked, language = load_task(task), normalize_language(language)
-    chosen, tokenizer = checked.prompt(name), Tokenizer(locate_tokenizer(str(model)))
+    chosen, tokenizer = checked.prompt(name), load_tokenizer(model)
     if language not in chosen.templates:
         notice(f"the task has no template for {language}, so the {checked.source_language} template was used.")
     start_tensorflow()

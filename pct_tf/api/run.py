@@ -8,16 +8,22 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.errors import InputError, unknown
+from pct_tf.export import folders
+from pct_tf.export.hugging_face import write_hugging_face
+from pct_tf.export.saved_model import write_saved_model
 from pct_tf.pairs import ReadOptions, pair_keys, table_hash
 from pct_tf.progress import notice
 from pct_tf.run import evaluation, prediction
 from pct_tf.run.calibration import FEWEST_PAIRS, Calibration, expected_shares, fit_offset
 from pct_tf.run.trained import Trained
+from pct_tf.settings.method import Method
+
+EXPORT_FORMATS = ("savedmodel", "huggingface")
 
 
-def load(path: str | Path, *, strategy: str = "auto") -> "Run":
-    """Open a run folder. It needs no network and no model cache."""
-    return Run(Trained(path, strategy))
+def load(path: str | Path, *, strategy: str = "auto", method: str | Method | None = None) -> "Run":
+    """Open a run folder. It needs no network and no model cache, and `method` only if yours changes prediction."""
+    return Run(Trained(path, strategy, method))
 
 
 class Run:
@@ -66,9 +72,9 @@ class Run:
             raise unknown("templates", templates, ("own", "source"))
         if answers not in ("labels", "vocabulary"):
             raise unknown("answers", answers, ("labels", "vocabulary"))
-        method, lexical = self._trained.settings.method, self._trained.settings.is_lexical
-        if (answers == "vocabulary" and (lexical or method == "ft")) or (templates == "source" and lexical):
-            raise InputError(f"a {method} run has no templates or label words to choose among.")
+        method = self._trained.settings.method
+        if (answers == "vocabulary" and not method.has_mask) or (templates == "source" and method.is_lexical):
+            raise InputError(f"a {method.name} run has no templates or label words to choose among.")
         calibration = self._trained.calibration()
         # Offsets were found for one way of asking, and mean nothing beside the other words of the vocabulary.
         if not calibrated or answers == "vocabulary" or templates != self._trained.settings.templates:
@@ -123,6 +129,9 @@ class Run:
 
     def export(self, out: str | Path, *, to: str = "savedmodel") -> Path:
         """Write a `savedmodel` as the next version under `out`, or a `huggingface` model as `out`."""
-        from pct_tf.export.formats import export
-
-        return export(self._trained, out, to)
+        if to not in EXPORT_FORMATS:
+            raise unknown("export format", to, EXPORT_FORMATS)
+        self._trained.folder.trained_model()
+        if to == "huggingface":
+            return write_hugging_face(self._trained, folders.unused(out))
+        return write_saved_model(self._trained, folders.next_version(out))

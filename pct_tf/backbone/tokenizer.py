@@ -1,41 +1,44 @@
-"""XLM-R's vocabulary: its ids, its pieces and the check of label words. No TensorFlow."""
+"""A model's vocabulary: its ids, its pieces and the check of label words. No TensorFlow."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import sentencepiece
 
+from pct_tf.backbone.architecture import Architecture
 from pct_tf.errors import InputError
 from pct_tf.tasks import LabelWord
 
-START, PAD, END, UNKNOWN = 0, 1, 2, 3
 WORD_START = "▁"
 
 
 class Tokenizer:
-    """An id is SentencePiece's plus one, except that its unknown piece, 0, is 3. The mask comes after them all."""
+    """A SentencePiece model, with the ids that an architecture gives its pieces. The mask comes after them all."""
 
-    def __init__(self, model_file: Path) -> None:
+    def __init__(self, model_file: Path, architecture: Architecture) -> None:
         self.model = model_file.read_bytes()
         try:
             self._pieces = sentencepiece.SentencePieceProcessor(model_proto=self.model)
         except RuntimeError as error:
             raise InputError(f"{model_file} is not a SentencePiece model.") from error
-        self.mask = self._pieces.get_piece_size() + 1
+        self.special, self.piece_offset = architecture.special, architecture.piece_offset
+        self.unknown_piece = self._pieces.unk_id()
+        self.mask = self._pieces.get_piece_size() + self.piece_offset
 
     def encode(self, text: str, starts_word: bool = True) -> list[int]:
         """With `starts_word` false, the ids of text that is joined to what stands before it, as `?` is to a word."""
         if starts_word:
-            return [_shifted(piece) for piece in self._pieces.encode(text)]
+            return [self._token(piece) for piece in self._pieces.encode(text)]
         # SentencePiece marks the start of any text as a word's start. A character that it cannot know takes the mark.
         ids = self.encode("\U0010fffd" + text)
-        return ids[ids.index(UNKNOWN) + 1 :]
+        return ids[ids.index(self.special.unknown) + 1 :]
 
     def piece(self, token: int) -> str:
         if token < 0:
             return f"<soft{-token}>"
-        special = {START: "<s>", PAD: "<pad>", END: "</s>", UNKNOWN: "<unk>", self.mask: "<mask>"}
-        return special.get(token) or self._pieces.id_to_piece(token - 1)
+        ids = self.special
+        names = {ids.start: "<s>", ids.pad: "<pad>", ids.end: "</s>", ids.unknown: "<unk>", self.mask: "<mask>"}
+        return names.get(token) or self._pieces.id_to_piece(token - self.piece_offset)
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(map(self.piece, ids)).replace(WORD_START, " ")
@@ -54,8 +57,9 @@ class Tokenizer:
         return tuple(tuple(token for token, owner in owners.items() if owner == label) for label in labels)
 
     def label_id(self, label: str, word: LabelWord) -> int:
-        ids = [_shifted(self._pieces.piece_to_id(word.text))] if word.exact else self.encode(word.text)
-        if len(ids) == 1 and ids[0] > UNKNOWN:
+        ids = [self._token(self._pieces.piece_to_id(word.text))] if word.exact else self.encode(word.text)
+        special = self.special
+        if len(ids) == 1 and ids[0] not in (special.start, special.pad, special.end, special.unknown):
             return ids[0]
         pieces = [self.piece(token) for token in self.encode(word.text.replace(WORD_START, " "))]
         raise InputError(
@@ -63,6 +67,5 @@ class Tokenizer:
             f"and it splits into {pieces}. Choose a shorter or more common word."
         )
 
-
-def _shifted(piece: int) -> int:
-    return UNKNOWN if piece == 0 else piece + 1
+    def _token(self, piece: int) -> int:
+        return self.special.unknown if piece == self.unknown_piece else piece + self.piece_offset

@@ -1,64 +1,56 @@
-"""TFXLMRobertaForMaskedLM from and to safetensors under PyTorch's names, with no PyTorch.
+"""A stock TensorFlow model from and to safetensors under PyTorch's names, with no PyTorch.
 
 transformers' own `from_pretrained` fails on safetensors with current releases of that library, only warns of a
 missing head, and draws random weights first. Its `save_pretrained` writes files that transformers 5 cannot read.
 """
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from transformers import TFXLMRobertaForMaskedLM, XLMRobertaConfig
 
 from pct_tf.backbone.pretrained import Pretrained
 
-_ROOT = re.compile(r"(?:^|/)((?:roberta|lm_head|classifier|soft_prompt|token_match)/.*?)(?::0)?$")
 _LEAVES = {"kernel": "weight", "gamma": "weight", "embeddings": "weight", "beta": "bias"}
 _BLOCK_ROWS = 4096
 
 
-def load_backbone(pretrained: Pretrained) -> TFXLMRobertaForMaskedLM:
-    """Each variable is created with its stored value, so nothing is drawn or held twice."""
+def load_backbone(pretrained: Pretrained) -> Any:
+    """The stock masked LM. Each variable is created with its stored value, so nothing is drawn or held twice."""
+
+    callers_scope = tf.get_current_name_scope()
 
     def create(next_creator: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
-        name = f"{tf.get_current_name_scope()}/{arguments['name']}"
-        return next_creator(**{**arguments, "initial_value": _read(pretrained, name)})
+        if not arguments.get("name"):  # one of Keras's step counters
+            return next_creator(**arguments)
+        name = f"{tf.get_current_name_scope()}/{arguments['name']}".removeprefix(f"{callers_scope}/")
+        return next_creator(**{**arguments, "initial_value": read_weight(pretrained, _torch_name(name), name)})
 
-    backbone = TFXLMRobertaForMaskedLM(XLMRobertaConfig.from_dict(pretrained.config))
     with tf.variable_creator_scope(create):
-        backbone.build(None)
-    # The head makes a new bias of zeros whenever it is built, and Keras builds a layer on its first call.
-    backbone.lm_head.build = lambda input_shape=None: None
-    return backbone
+        return pretrained.architecture.network_class().build_stock_model(pretrained.config)
 
 
-def load_if_stored(variables: Iterable[tf.Variable], pretrained: Pretrained) -> None:
-    """Fill a method's own weights, which a trained run holds and a pretrained checkpoint does not."""
-    for variable in variables:
-        if torch_name(variable.name) in pretrained.tensors:
-            variable.assign(_read(pretrained, variable.name))
+def by_torch_name(variables: Iterable[tf.Variable]) -> dict[str, tf.Variable]:
+    return {_torch_name(variable.name): variable for variable in variables}
 
 
-def torch_weights(variables: Iterable[tf.Variable]) -> dict[str, np.ndarray]:
-    """On a CPU, all but the transposed kernels are views of the variables."""
-    return {
-        torch_name(v.name): np.ascontiguousarray(_transposed(v.name, np.asarray(v.read_value()))) for v in variables
-    }
+def torch_weights(variables: Mapping[str, tf.Variable]) -> dict[str, np.ndarray]:
+    """The values as PyTorch lays them out. On a CPU, all but the transposed kernels are views of the variables."""
+    return {key: np.asarray(_transposed(v.name, np.asarray(v.read_value())), order="C") for key, v in variables.items()}
 
 
-def torch_name(variable_name: str) -> str:
-    """`roberta/encoder/layer_._0/output/dense/kernel:0` -> `roberta.encoder.layer.0.output.dense.weight`"""
-    *path, leaf = _ROOT.findall(variable_name)[0].replace("_._", "/").split("/")
-    return ".".join([*path, _LEAVES.get(leaf, leaf)])
-
-
-def _read(pretrained: Pretrained, variable_name: str) -> np.ndarray | tf.Tensor:
-    key = torch_name(variable_name)
-    if key.endswith("word_embeddings.weight"):
+def read_weight(pretrained: Pretrained, key: str, variable_name: str) -> np.ndarray | tf.Tensor:
+    """The stored tensor `key`, as the TensorFlow variable lays it out."""
+    if key == pretrained.architecture.word_embeddings:
         return _read_in_blocks(pretrained, key)
     return _transposed(variable_name, pretrained.read(key))
+
+
+def _torch_name(variable_name: str) -> str:
+    """`roberta/encoder/layer_._0/output/dense/kernel:0` -> `roberta.encoder.layer.0.output.dense.weight`"""
+    *path, leaf = variable_name.removesuffix(":0").replace("_._", "/").split("/")
+    return ".".join([*path, _LEAVES.get(leaf, leaf)])
 
 
 def _read_in_blocks(pretrained: Pretrained, key: str) -> tf.Tensor:

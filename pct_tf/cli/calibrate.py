@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    trained = load(arguments.run, strategy=arguments.strategy)
+    trained = load(arguments.run, strategy=arguments.strategy, method=arguments.method)
     same_names = {name: getattr(arguments, name) for name in ("data_dir", "sample", "distribution", "replace")}
     offsets = trained.calibrate(arguments.file, read_options=read_options(arguments), **same_names)
     print(

@@ -40,22 +40,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    same_names = (
-        "data_dir",
-        "split",
-        "languages",
-        "sample",
-        "sample_seed",
-        "scenario",
-        "translations",
-        "templates",
-        "answers",
-    )
-    result = load(arguments.run, strategy=arguments.strategy).evaluate(
+    same_names = "data_dir split languages sample sample_seed scenario translations templates answers"
+    result = load(arguments.run, strategy=arguments.strategy, method=arguments.method).evaluate(
         arguments.test,
         corpus_name=arguments.corpus,
         calibrated=not arguments.no_calibration,
         read_options=read_options(arguments),
-        **{name: getattr(arguments, name) for name in same_names},
+        **{name: getattr(arguments, name) for name in same_names.split()},
     )
     print(json.dumps(result, ensure_ascii=False) if arguments.json else format_scores(result))

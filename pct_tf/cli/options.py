@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from pct_tf.errors import InputError
+from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Execution, Settings, field_names, value_type
 
 _FLAGS = {"continue_from": "--from"}
-_PLACEHOLDERS = {int: "N", float: "X", tuple: "A,B,...", str: "NAME"}
+_PLACEHOLDERS = {int: "N", float: "X", tuple: "A,B,...", str: "NAME", Method: "NAME"}
 
 
 def add_task_flag(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,12 @@ def add_tokenizer_flags(parser: argparse.ArgumentParser) -> None:
 def add_run_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder")
     add_field_flags(parser, Execution, only=["strategy"])
+    add_own_method_flag(parser)
     parser.set_defaults(strategy="auto")
+
+
+def add_own_method_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--method", metavar="MODULE:NAME", help="your own Method, if it changes how the run predicts")
 
 
 def add_field_flags(parser: Any, kind: type, only: Collection[str] | None = None, skip: Collection[str] = ()) -> None:
@@ -40,7 +46,7 @@ def add_field_flags(parser: Any, kind: type, only: Collection[str] | None = None
         elif "choices" in field.metadata:
             options["choices"] = field.metadata["choices"]
         else:
-            options |= {"type": str if held is tuple else held, "metavar": _PLACEHOLDERS[held]}
+            options |= {"type": held if held in (int, float) else str, "metavar": _PLACEHOLDERS[held]}
         parser.add_argument(_FLAGS.get(field.name, "--" + field.name.replace("_", "-")), **options)
 
 

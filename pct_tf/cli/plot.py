@@ -6,7 +6,9 @@ from pathlib import Path
 
 from pct_tf.cli.options import add_field_flags, refuse_existing
 from pct_tf.report import check_figure_path, plot_mask_states
+from pct_tf.run.folder import RunFolder
 from pct_tf.run.mask_states import PAIRS_A_LANGUAGE, mask_states
+from pct_tf.run.own_method import find_method
 from pct_tf.run.trained import Trained
 from pct_tf.settings.settings import Execution
 
@@ -20,17 +22,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--sample", type=int, metavar="N", help=f"pairs a language; 5 N of en, ar and ur (default: {PAIRS_A_LANGUAGE})"
     )
     add_field_flags(parser, Execution, only=["strategy"])
+    parser.add_argument(
+        "--method", action="append", default=[], metavar="MODULE:NAME", help="for each run whose own Method it needs"
+    )
     parser.set_defaults(handler=run, strategy="auto")
 
 
 def run(arguments: argparse.Namespace) -> None:
     refuse_existing(arguments.out, arguments.overwrite)
-    plot(arguments.runs, arguments.out, arguments.data_dir, arguments.sample, arguments.strategy)
+    plot(arguments.runs, arguments.out, arguments.data_dir, arguments.sample, arguments.strategy, arguments.method)
 
 
-def plot(runs: Sequence[str | Path], out: Path, data_dir: str, sample: int | None, strategy: str) -> None:
+def plot(
+    runs: Sequence[str | Path], out: Path, data_dir: str, sample: int | None, strategy: str, methods: Sequence[str] = ()
+) -> None:
     check_figure_path(out)
-    loaded = [Trained(path, strategy) for path in runs]
+    given = {method.name: method for method in (find_method(name, strategy) for name in methods)}
+    loaded = [Trained(path, strategy, given.get(RunFolder(path).settings().method.name)) for path in runs]
     panels = mask_states(loaded, data_dir, PAIRS_A_LANGUAGE if sample is None else sample)
     for panel in plot_mask_states(panels, loaded[0].task.labels, out, 0)["panels"]:
         mixing = "unknown" if panel["mixing"] is None else f"{panel['mixing']:.2f}"

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    trained = Trained(arguments.run, arguments.strategy)
+    trained = Trained(arguments.run, arguments.strategy, arguments.method)
     chunks = predict_chunks(trained, arguments.file, read_options(arguments))
     if arguments.out:
         check_output_path(arguments.out)

@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pct_tf.backbone.pretrained import locate_tokenizer
-from pct_tf.backbone.tokenizer import Tokenizer
+from pct_tf.backbone.pretrained import load_tokenizer
 from pct_tf.cli.options import add_field_flags, add_tokenizer_flags, refuse_existing
 from pct_tf.cli.reading import add_reading_flags, read_options
 from pct_tf.cloze.task_tools import check_prompt, new_task_text
@@ -38,7 +37,7 @@ def run_new(arguments: argparse.Namespace) -> None:
     labels, languages = file_labels(arguments.file, read_options(arguments))
     language = normalize_language(arguments.language or next(iter(languages), "en"))
     name = Path(arguments.out or arguments.file).name.split(".")[0]
-    text = new_task_text(name, labels, language, Tokenizer(locate_tokenizer(arguments.model)))
+    text = new_task_text(name, labels, language, load_tokenizer(arguments.model))
     if arguments.out:
         write_text(arguments.out, text)
         print(f"{arguments.out}: {len(labels)} labels. Edit its words, then run: pct task check {arguments.out}")
@@ -49,7 +48,7 @@ def run_new(arguments: argparse.Namespace) -> None:
 def run_check(arguments: argparse.Namespace) -> None:
     task = load_task(arguments.task)
     prompts = {name: task.prompt(name) for name in ([arguments.prompt] if arguments.prompt else task.prompts)}
-    tokenizer = Tokenizer(locate_tokenizer(arguments.model))
+    tokenizer = load_tokenizer(arguments.model)
     all_problems = []
     for name, prompt in prompts.items():
         lines, problems = check_prompt(task, prompt, tokenizer, arguments.max_length)

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict, fields
 from pathlib import Path
 
-from pct_tf.errors import InputError
+from pct_tf.cli.options import refuse_existing
 from pct_tf.vectors.alignment import ALIGNERS, AlignmentSettings, align
 from pct_tf.vectors.dictionary import read_dictionary
 from pct_tf.vectors.procrustes import REFINEMENTS
@@ -70,8 +70,7 @@ def _add_tables(parser: argparse.ArgumentParser) -> None:
 
 
 def _check_out(arguments: argparse.Namespace) -> None:
-    if arguments.out.exists() and not arguments.overwrite:
-        raise InputError(f"{arguments.out} exists. Give another --out, or add --overwrite.")
+    refuse_existing(arguments.out, arguments.overwrite)
     check_destination(arguments.out)
 
 

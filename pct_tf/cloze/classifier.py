@@ -1,32 +1,39 @@
 """PCT and the transformer baselines as a Classifier."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from pct_tf.backbone.pretrained import CONFIG, TOKENIZER, WEIGHTS
-from pct_tf.backbone.weights import load_backbone, load_if_stored, torch_weights
+from pct_tf.backbone.pretrained import CONFIG, WEIGHTS
+from pct_tf.backbone.weights import by_torch_name, load_backbone, read_weight, torch_weights
 from pct_tf.cloze.fine_tune import FineTuneModel
+from pct_tf.cloze.match_fit import MOST_PAIRS, fit_match
 from pct_tf.cloze.pct import PCTModel
 from pct_tf.cloze.pipeline import PairedQuestions, prediction_batches
 from pct_tf.cloze.questions import QuestionBuilder
 from pct_tf.cloze.sampling import own_templates
 from pct_tf.cloze.setup import ClozeSetup
+from pct_tf.cloze.subclass import build_subclass
 from pct_tf.cloze.text_module import ClozeTextModule
 from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.devices.layout import Layout
+from pct_tf.errors import InputError
 from pct_tf.models.batching import Batch, BatchPlan
+from pct_tf.pairs import sample_rows
 from pct_tf.progress import notice
 from pct_tf.storage import write_bytes, write_json
 
 
 def question_builder(setup: ClozeSetup) -> QuestionBuilder:
     prompt = setup.prompt
-    return QuestionBuilder(setup.tokenizer, prompt.templates, setup.settings.max_length, prompt.strip_final_punctuation)
+    return QuestionBuilder(
+        setup.pretrained.tokenizer, prompt.templates, setup.settings.max_length, prompt.strip_final_punctuation
+    )
 
 
 def paired_questions(
@@ -49,9 +56,9 @@ class ClozeClassifier:
     def __init__(self, setup: ClozeSetup, is_trained: bool) -> None:
         self.setup = setup
         self.builder = question_builder(setup)
-        self.model = _model(setup)
+        self.model, self.needs_class = _model(setup)
         if is_trained:
-            load_if_stored(self._weights(own_only=True), setup.pretrained)
+            self._load_added_weights()
         self._cut = 0
         self._languages: set[str] = set()
 
@@ -70,6 +77,14 @@ class ClozeClassifier:
         self._languages.update(pairs["language"].unique())
         return prediction_batches(questions, layout, self.builder.max_length)
 
+    def refit(self, pairs: pd.DataFrame, compute: Callable[[str, pd.DataFrame], np.ndarray]) -> None:
+        if not self.setup.settings.match_share:
+            return
+        if len(pairs) > MOST_PAIRS:
+            pairs = sample_rows(pairs, MOST_PAIRS, self.setup.settings.seed)
+        fitted = fit_match(compute("match_scores", pairs), pairs["label"].to_numpy(), len(self.setup.task.labels))
+        self.model.token_match.set_weights(fitted)
+
     def announce(self) -> None:
         source = self.setup.task.source_language
         parts = self.setup.prompt.templates[source].parts
@@ -81,34 +96,45 @@ class ClozeClassifier:
         self._cut, self._languages = 0, set()
 
     def save(self, folder: Path) -> None:
-        write_json(folder / CONFIG, self.setup.pretrained.config)
-        write_bytes(folder / TOKENIZER, self.setup.tokenizer.model)
-        save_file(torch_weights(self._weights()), folder / WEIGHTS, metadata={"format": "pt"})
+        pretrained = self.setup.pretrained
+        write_json(folder / CONFIG, pretrained.config)
+        write_bytes(folder / pretrained.architecture.tokenizer_file, pretrained.tokenizer.model)
+        save_file(torch_weights(self.model.stored_weights()), folder / WEIGHTS, metadata={"format": "pt"})
 
     def text_module(self) -> tf.Module:
         return ClozeTextModule(self.model, self.builder, self.setup.task.source_language, len(self.setup.task.labels))
 
-    def _weights(self, own_only: bool = False) -> list[tf.Variable]:
-        """Without the metrics' variables, which Keras counts among the weights."""
-        backbone = self.model.backbone.weights
-        known = {id(variable) for variable in backbone}
-        learned = self.model.trainable_weights + self.model.fitted_variables
-        own = [variable for variable in learned if id(variable) not in known]
-        return own if own_only else backbone + own
+    def _load_added_weights(self) -> None:
+        """The backbone was made with its stored values. Fill the weights that the method adds to it."""
+        stored, weights = self.setup.pretrained, self.model.stored_weights()
+        for key in weights.keys() - by_torch_name(self.model.backbone.weights).keys():
+            values = read_weight(stored, key, weights[key].name) if key in stored.tensors else None
+            # A continued run may add a soft prompt or a token match, which then start anew.
+            if values is None and not key.startswith("method."):
+                continue
+            if values is None or values.shape != tuple(weights[key].shape):
+                raise InputError(
+                    f"{stored.name} has no value of shape {weights[key].shape} for the weight {weights[key].name}. "
+                    "Use the model as it was trained."
+                )
+            weights[key].assign(values)
 
 
-def _model(setup: ClozeSetup) -> TransformerModel:
+def _model(setup: ClozeSetup) -> tuple[TransformerModel, bool]:
+    """The method's model, and whether it takes a user's class to predict."""
     settings, backbone = setup.settings, load_backbone(setup.pretrained)
-    shared = {name: getattr(settings, name) for name in ("freeze_embeddings", "dropout", "precision", "seed")}
-    if settings.method == "ft":
-        return FineTuneModel(backbone, len(setup.task.labels), **shared)
-    return PCTModel(
-        backbone,
-        setup.label_ids,
-        augmented=setup.template_weights is not None,
-        consistency_weight=settings.consistency_weight,
-        whole_vocabulary=settings.softmax == "vocabulary",
-        soft_tokens=setup.soft_tokens,
-        match_share=settings.match_share,
-        **shared,
-    )
+    arguments: dict[str, Any] = {
+        name: getattr(settings, name) for name in ("freeze_embeddings", "dropout", "precision", "seed")
+    }
+    if not settings.method.has_mask:
+        return FineTuneModel(backbone, len(setup.task.labels), **arguments), False
+    arguments |= {
+        "augmented": setup.template_weights is not None,
+        "consistency_weight": settings.consistency_weight,
+        "whole_vocabulary": settings.softmax == "vocabulary",
+        "soft_tokens": setup.soft_tokens,
+        "match_share": settings.match_share,
+    }
+    if settings.method.model:
+        return build_subclass(settings.method, backbone, setup.label_ids, arguments)
+    return PCTModel(backbone, setup.label_ids, **arguments), False

@@ -5,24 +5,17 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from pct_tf.backbone.encoder import dense
 from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.models.dropout import Dropout
-from pct_tf.models.kernels import take
+from pct_tf.models.kernels import dense, take
 from pct_tf.models.pair_model import Tensors
 
 
 class FineTuneModel(TransformerModel):
-    """Dropout, dense with tanh, dropout, linear: the head of XLMRobertaForSequenceClassification, under its names."""
+    """Dropout, dense with tanh, dropout, linear: transformers' own classification head, under its names."""
 
-    def __init__(
-        self, backbone: Any, labels: int, *, freeze_embeddings: bool, dropout: float, precision: str, seed: int
-    ) -> None:
-        # First, since the LM head holds the embeddings and passes this on to them.
-        backbone.lm_head.trainable = False
-        super().__init__(
-            backbone, freeze_embeddings=freeze_embeddings, precision=precision, dropout_rate=dropout, seed=seed
-        )
+    def __init__(self, backbone: Any, labels: int, *, dropout: float, seed: int, **options: Any) -> None:
+        super().__init__(backbone, uses_lm_head=False, dropout_rate=dropout, seed=seed, **options)
         hidden = backbone.config.hidden_size
         self.head = []
         for index, (name, units) in enumerate((("dense", hidden), ("out_proj", labels))):
@@ -32,8 +25,12 @@ class FineTuneModel(TransformerModel):
                 layer.build([None, hidden])
             self.head.append(layer)
 
+    @property
+    def added_layers(self) -> list[keras.layers.Layer]:
+        return list(self.head)
+
     def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        words = take(self.backbone.roberta.embeddings.weight, part["input_ids"])
+        words = take(self.network.word_embeddings, part["input_ids"])
         return tf.cast(self._encode(part["input_ids"], words, part["slots"][:1], dropout).at_slots, tf.float32)
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:

@@ -2,14 +2,13 @@
 
 import tensorflow as tf
 
-from pct_tf.backbone.tokenizer import PAD
 from pct_tf.cloze.packing import USUAL_WIDTH
 
 # The packing is made at each of these widths above the least, and the one with the fewest slots wins.
 _EXTRA_WIDTHS = tuple(range(0, 24, 2))
 
 
-def pack_in_graph(ids: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def pack_in_graph(ids: tf.Tensor, lengths: tf.Tensor, pad: int) -> tuple[tf.Tensor, tf.Tensor]:
     """Flat ids of one or more questions -> rows [rows, width], and each question's start as row * width + column.
 
     First fit, longest question first.
@@ -32,5 +31,5 @@ def pack_in_graph(ids: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Ten
     heights = tf.math.count_nonzero(used, 1, dtype=tf.int32)
     best = tf.argmin(heights * widths, output_type=tf.int32)
     places = tf.raw_ops.RaggedRange(starts=starts[best], limits=starts[best] + lengths, deltas=1).rt_dense_values
-    flat = tf.tensor_scatter_nd_update(tf.fill([heights[best] * widths[best]], PAD), places[:, None], ids)
+    flat = tf.tensor_scatter_nd_update(tf.fill([heights[best] * widths[best]], pad), places[:, None], ids)
     return tf.reshape(flat, [heights[best], widths[best]]), starts[best]

@@ -12,6 +12,11 @@ _L2 = 2.0
 _LEAST_SPREAD = 1e-3
 
 
+def match_depth(layers: int) -> int:
+    """The token match reads the states after this many layers: higher ones turn to predicting a language's words."""
+    return 2 * layers // 3
+
+
 def fit_match(scores: np.ndarray, labels: np.ndarray, label_count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each label's slope and intercept."""
     centre, spread = scores.mean(dtype=np.float64), max(scores.std(dtype=np.float64), _LEAST_SPREAD)

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pct_tf.backbone.tokenizer import PAD
-
 USUAL_WIDTH = 128
 
 
@@ -41,10 +39,10 @@ def pack(lengths: Sequence[int], width: int) -> list[list[int]]:
 
 
 def lay_out(
-    questions: Sequence[np.ndarray], rows: Sequence[Sequence[int]], shape: tuple[int, int]
+    questions: Sequence[np.ndarray], rows: Sequence[Sequence[int]], shape: tuple[int, int], pad: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ids in `shape`, and where each question starts, as row * width + column. Unplaced ones start at 0."""
-    ids = np.full(shape, PAD, np.int32)
+    ids = np.full(shape, pad, np.int32)
     starts = np.zeros(len(questions), np.int32)
     for number, row in enumerate(rows):
         column = 0

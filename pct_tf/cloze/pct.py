@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import tf_keras as keras
 
-from pct_tf.backbone.encoder import Encoded, dense
+from pct_tf.backbone.architecture import Encoded
 from pct_tf.backbone.pretrained import Pretrained
-from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.backbone.weights import load_backbone
+from pct_tf.cloze.match_fit import match_depth
 from pct_tf.cloze.soft_prompt import SoftPrompt
 from pct_tf.cloze.token_match import TokenMatch, match_scores
 from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.models.dropout import Dropout
-from pct_tf.models.kernels import gelu, layer_norm, take, tied_lookup
-from pct_tf.models.losses import answer_distribution, cross_entropy, pct_losses
+from pct_tf.models.kernels import take, tied_lookup
+from pct_tf.models.losses import answer_distribution, cross_entropy, pct_losses, symmetric_kl
 from pct_tf.models.pair_model import Tensors
 from pct_tf.settings.settings import DEFAULT_MODEL
 from pct_tf.tasks import Task, load_task
@@ -29,6 +30,7 @@ class PCTModel(TransformerModel):
 
     Compile it with an optimizer alone, and fit it on `pct_tf.make_dataset(...)`. Calling it gives label logits.
     `label_ids` holds an id or several for each label, whose logit is the mean of theirs.
+    For another loss, override `consistency` or `loss_terms`.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class PCTModel(TransformerModel):
         super().__init__(
             backbone,
             freeze_embeddings=freeze_embeddings,
+            uses_lm_head=True,
             precision=precision,
             dropout_rate=dropout,
             seed=seed,
@@ -73,22 +76,30 @@ class PCTModel(TransformerModel):
         """Load a hub name or a folder, with the task's label words. `options` are the constructor's."""
         checked_task, pretrained = load_task(task), Pretrained.locate(model)
         prompt = checked_task.prompt()
-        label_ids = Tokenizer(pretrained.tokenizer_file).label_ids(checked_task.labels, prompt.words)
+        label_ids = pretrained.tokenizer.label_ids(checked_task.labels, prompt.words)
         return cls(load_backbone(pretrained), label_ids, **{"augmented": len(prompt.templates) > 1, **options})
 
     @property
-    def fitted_variables(self) -> list[tf.Variable]:
-        return [] if self.token_match is None else self.token_match.weights
+    def added_layers(self) -> list[keras.layers.Layer]:
+        return [layer for layer in (self.token_match, self.soft_prompt) if layer is not None]
+
+    def consistency(self, log_p: tf.Tensor, log_q: tf.Tensor) -> tf.Tensor:
+        """How far a pair's two answers disagree, from their log-softmaxed logits. Each [pairs, words] -> [pairs]"""
+        return symmetric_kl(log_p, log_q)
+
+    def loss_terms(self, original_logits: tf.Tensor, augmented_logits: tf.Tensor, answer: tf.Tensor) -> Tensors:
+        """Each pair's `loss`, which is minimised, and any other terms to log. All are [pairs]."""
+        return pct_losses(original_logits, augmented_logits, answer, self.consistency_weight, self.consistency)
 
     def pair_losses(self, part: Tensors, dropout: Dropout) -> tuple[Tensors, tf.Tensor]:
-        """Of the cloze answer alone. The token match is fitted apart, so that neither leans on the other."""
+        """Compute the losses of the answer at the mask. The token match has no part in them: it is fitted apart."""
         slots = part["slots"] if self.augmented else part["slots"][:1]
         encoded, table = self._encoded_and_table(part["input_ids"], slots, dropout)
         logits = self._head(encoded.at_slots, table, self.whole_vocabulary)  # [views * pairs, words or labels]
         answer = tf.gather(self.word_ids, part["labels"]) if self.whole_vocabulary else part["labels"]
         if self.augmented:
             logits, augmented_logits = tf.split(logits, 2)
-            losses = pct_losses(logits, augmented_logits, answer, self.consistency_weight)
+            losses = self.loss_terms(logits, augmented_logits, answer)
         else:
             losses = {"loss": cross_entropy(answer_distribution(logits), answer)}
         return losses, self._by_label(tf.gather(logits, self.word_ids, axis=1)) if self.whole_vocabulary else logits
@@ -98,16 +109,15 @@ class PCTModel(TransformerModel):
         logits = self._head(encoded.at_slots, table, whole_vocabulary=False)
         if self.token_match is None:
             return logits
-        matched = self.token_match.logits(match_scores(encoded.middle, part["input_ids"], part["slots"][0]))
+        matched = self.token_match.logits(self._match(encoded, part))
         return (1 - self.match_share) * logits + self.match_share * matched
 
     def match_scores(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        """[pairs]"""
-        encoded = self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)[0]
-        return match_scores(encoded.middle, part["input_ids"], part["slots"][0])
+        """The token match's score of each pair. [pairs]"""
+        return self._match(self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)[0], part)
 
     def vocabulary_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        """[pairs, vocabulary]"""
+        """The logit of every word at the mask. [pairs, vocabulary]"""
         encoded, table = self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)
         return self._head(encoded.at_slots, table, whole_vocabulary=True)
 
@@ -123,16 +133,18 @@ class PCTModel(TransformerModel):
 
     def _encoded_and_table(self, ids: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> tuple[Encoded, tf.Tensor]:
         # Soft tokens have the ids -1, -2, ...
-        words, table = tied_lookup(self.backbone.roberta.embeddings.weight, tf.maximum(ids, 0))
+        words, table = tied_lookup(self.network.word_embeddings, tf.maximum(ids, 0))
         if self.soft_prompt is not None:
             words = tf.where(ids[..., None] < 0, take(self.soft_prompt.vectors(), tf.maximum(-ids - 1, 0)), words)
         return self._encode(ids, words, slots, dropout), table
 
+    def _match(self, encoded: Encoded, part: Tensors) -> tf.Tensor:
+        states = encoded.by_depth[match_depth(len(encoded.by_depth))]
+        return match_scores(states, part["input_ids"], part["slots"][0], self.architecture.special)
+
     def _head(self, states: tf.Tensor, table: tf.Tensor, whole_vocabulary: bool) -> tf.Tensor:
-        """[n, vocabulary], or else [n, labels]"""
-        head, norm = self.backbone.lm_head, self.backbone.lm_head.layer_norm
-        states = layer_norm(gelu(dense(head.dense, states), fuse=False), norm.gamma, norm.beta, norm.epsilon)
-        bias = head.bias
+        """The logits of every word, [n, vocabulary], or else of the labels, [n, labels]."""
+        states, bias = self.network.transform_for_words(states), self.network.word_bias
         if not whole_vocabulary:
             table, bias = (take(values, tf.constant(self.word_ids.ravel())) for values in (table, bias))
         # Logits reach 60, where bfloat16's steps are a quarter wide: too coarse for the KL term.

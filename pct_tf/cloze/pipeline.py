@@ -151,7 +151,7 @@ def prediction_batches(questions: Questions, layout: Layout, max_length: int) ->
 
 def _part(views: list[Questions], members: np.ndarray, rows: list[list[int]], shape: tuple[int, int]) -> Batch:
     """`rows` holds question numbers, view * places + place. A filler's slot is 0, and its weight will be 0."""
-    ids, starts = lay_out([view[member] for view in views for member in members], rows, shape)
+    ids, starts = lay_out([view[member] for view in views for member in members], rows, shape, views[0].pad)
     slots = starts.reshape(len(views), -1) + np.stack([view.slots[members] for view in views])
     return {"input_ids": ids, "slots": np.where(members == FILLER, 0, slots).astype(np.int32)}
 

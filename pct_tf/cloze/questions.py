@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
-from pct_tf.backbone.tokenizer import UNKNOWN, Tokenizer
+from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.cloze.segments import FIXED, HYPOTHESIS, PREMISE, TEXT, segment_tables
 from pct_tf.tasks import Template
 
@@ -24,6 +24,8 @@ class Questions:
     # Where in each question the answer is read: at the mask, or at `<s>` if it has none.
     slots: np.ndarray
     was_cut: np.ndarray
+    # The id that fills the rest of a row.
+    pad: int
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self.ids[self.starts[index] : self.starts[index] + self.lengths[index]]
@@ -42,7 +44,7 @@ class QuestionBuilder(tf.Module):
         super().__init__()
         self.languages = tuple(templates)
         self.max_length = max_length
-        self._mask = tokenizer.mask
+        self.tokenizer = tokenizer
         self._strip_punctuation = strip_punctuation
         self._tables = segment_tables(tokenizer, templates, max_length)
         self.sentencepiece = tensorflow_text.SentencepieceTokenizer(tokenizer.model)
@@ -86,7 +88,7 @@ class QuestionBuilder(tf.Module):
         places = tf.raw_ops.RaggedRange(
             starts=tf.reshape(starts, [-1]), limits=tf.reshape(starts + lengths, [-1]), deltas=1
         ).rt_dense_values
-        at_mask = (kinds == FIXED) & (fixed_lengths > 0) & (tf.gather(tables.ids, fixed_starts) == self._mask)
+        at_mask = (kinds == FIXED) & (fixed_lengths > 0) & (tf.gather(tables.ids, fixed_starts) == self.tokenizer.mask)
         return {
             "ids": tf.gather(tf.concat([tables.ids, whole_ids, cut_ids], 0), places),
             "lengths": tf.reduce_sum(lengths, 1),
@@ -104,11 +106,13 @@ class QuestionBuilder(tf.Module):
                 built = self._traced(*texts, tf.constant(templates[rows], tf.int32))
             chunks.append({name: values.numpy() for name, values in built.items()})
         whole = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-        return Questions(starts=np.cumsum(whole["lengths"], dtype=np.int64) - whole["lengths"], **whole)
+        starts = np.cumsum(whole["lengths"], dtype=np.int64) - whole["lengths"]
+        return Questions(starts=starts, pad=self.tokenizer.special.pad, **whole)
 
     def _tokenize(self, texts: tf.Tensor, shape: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Flat ids, and in `shape` each text's start among them and its length."""
         pieces = self.sentencepiece.tokenize(texts)
         splits = tf.cast(pieces.row_splits, tf.int32)
-        ids = tf.where(pieces.flat_values == 0, UNKNOWN, pieces.flat_values + 1)
+        tokenizer, flat = self.tokenizer, pieces.flat_values
+        ids = tf.where(flat == tokenizer.unknown_piece, tokenizer.special.unknown, flat + tokenizer.piece_offset)
         return ids, tf.reshape(splits[:-1], shape), tf.reshape(splits[1:] - splits[:-1], shape)

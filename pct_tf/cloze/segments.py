@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pct_tf.backbone.tokenizer import END, START, Tokenizer
-from pct_tf.errors import InputError
+from pct_tf.backbone.tokenizer import Tokenizer
+from pct_tf.errors import InputError, option
 from pct_tf.tasks import Slot, Template
 
 FIXED, TEXT, PREMISE, HYPOTHESIS = range(4)
@@ -35,7 +35,7 @@ class SegmentTables:
 
 
 def template_segments(tokenizer: Tokenizer, template: Template) -> list[Segment]:
-    segments = [Segment(FIXED, ids=(START,))]
+    segments = [Segment(FIXED, ids=(tokenizer.special.start,))]
     soft_tokens = 0
     for part in template.parts:
         if isinstance(part, str):
@@ -45,10 +45,10 @@ def template_segments(tokenizer: Tokenizer, template: Template) -> list[Segment]
             soft_tokens += 1
             segments.append(Segment(FIXED, ids=(-soft_tokens,)))
         elif part in (Slot.MASK, Slot.SEPARATOR):
-            segments.append(Segment(FIXED, ids=(tokenizer.mask,) if part is Slot.MASK else (END, END)))
+            segments.append(Segment(FIXED, ids=(tokenizer.mask,) if part is Slot.MASK else tokenizer.special.separator))
         else:
             segments.append(Segment(PREMISE if part is Slot.PREMISE else HYPOTHESIS))
-    return [*segments, Segment(FIXED, ids=(END,))]
+    return [*segments, Segment(FIXED, ids=(tokenizer.special.end,))]
 
 
 def checked_segments(tokenizer: Tokenizer, language: str, template: Template, max_length: int) -> list[Segment]:
@@ -57,7 +57,7 @@ def checked_segments(tokenizer: Tokenizer, language: str, template: Template, ma
     if length + 2 > max_length:
         raise InputError(
             f"the template for {language} takes {length} tokens, which leaves no room for the pair in the maximum "
-            f"length of {max_length}. Shorten it, or raise --max-length."
+            f"length of {max_length}. Shorten it, or raise {option('max_length')}."
         )
     return segments
 

@@ -3,7 +3,7 @@
 import tensorflow as tf
 import tf_keras as keras
 
-from pct_tf.backbone.encoder import dense
+from pct_tf.models.kernels import dense
 
 
 class SoftPrompt(keras.layers.Layer):

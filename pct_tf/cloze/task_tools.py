@@ -5,7 +5,7 @@ import re
 import string
 from collections.abc import Iterator, Sequence
 
-from pct_tf.backbone.tokenizer import UNKNOWN, Tokenizer
+from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.cloze.segments import HYPOTHESIS, PREMISE, checked_segments
 from pct_tf.errors import InputError
 from pct_tf.tasks import LabelWord, Prompt, Task
@@ -88,7 +88,7 @@ def check_prompt(task: Task, prompt: Prompt, tokenizer: Tokenizer, max_length: i
             for i in (tokenizer.encode(sentences[segment.kind]) if segment.kind in sentences else segment.ids)
         ]
         lines.append("    " + " ".join(map(tokenizer.piece, ids)))
-        if any(UNKNOWN in segment.ids for segment in segments):
+        if any(tokenizer.special.unknown in segment.ids for segment in segments):
             problems.append(f"the template for {language} has characters that the model does not know, shown as <unk>.")
     return lines, problems
 

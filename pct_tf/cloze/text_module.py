@@ -15,7 +15,7 @@ class ClozeTextModule(tf.Module):
     def __init__(self, model: TransformerModel, builder: QuestionBuilder, source_language: str, labels: int) -> None:
         super().__init__()
         self._sentencepiece = builder.sentencepiece
-        self._weights = [weight for weight in model.weights if not _of_metric(weight, model)]
+        self._weights = list(model.stored_weights().values())
         # In a closure, so that the SavedModel holds the weights, and neither Keras layers nor their traced calls.
         self._parts = lambda: (model, builder)
         self._source = builder.languages.index(source_language)
@@ -28,7 +28,7 @@ class ClozeTextModule(tf.Module):
 
         def add_group(start: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             questions = builder.build(*(values[start : start + _GROUP] for values in (premise, hypothesis, template)))
-            input_ids, starts = pack_in_graph(questions["ids"], questions["lengths"])
+            input_ids, starts = pack_in_graph(questions["ids"], questions["lengths"], builder.tokenizer.special.pad)
             part = {"input_ids": input_ids, "slots": (starts + questions["slots"])[None]}
             with model.portable():
                 return start + _GROUP, tf.concat([logits, model.label_logits(part, Dropout())], 0)
@@ -40,7 +40,3 @@ class ClozeTextModule(tf.Module):
             shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, self._labels])),
             parallel_iterations=1,
         )[1]
-
-
-def _of_metric(weight: tf.Variable, model: TransformerModel) -> bool:
-    return any(weight is variable for metric in model.metrics for variable in metric.variables)

@@ -3,7 +3,7 @@
 import tensorflow as tf
 import tf_keras as keras
 
-from pct_tf.backbone.tokenizer import END, START
+from pct_tf.backbone.architecture import SpecialIds
 
 
 class TokenMatch(keras.layers.Layer):
@@ -22,7 +22,7 @@ class TokenMatch(keras.layers.Layer):
         return scores[:, None] * self.slopes + self.intercepts
 
 
-def match_scores(states: tf.Tensor, input_ids: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
+def match_scores(states: tf.Tensor, input_ids: tf.Tensor, slots: tf.Tensor, special: SpecialIds) -> tf.Tensor:
     """The mean, over the tokens after a question's mask, of each one's highest cosine with a token before it.
 
     This is BERTScore's precision (Zhang et al. 2020) within one question. States are first centred on the question's
@@ -31,11 +31,11 @@ def match_scores(states: tf.Tensor, input_ids: tf.Tensor, slots: tf.Tensor) -> t
     """
     width = tf.shape(input_ids)[1]
     ids, states = tf.gather(input_ids, slots // width), tf.cast(tf.gather(states, slots // width), tf.float32)
-    question = tf.cumsum(tf.cast(ids == START, tf.int32), axis=1)
+    question = tf.cumsum(tf.cast(ids == special.start, tf.int32), axis=1)
     distance = tf.range(width) - (slots % width)[:, None]
     own = tf.reduce_sum(tf.where(distance == 0, question, 0), 1, keepdims=True)
-    # Soft tokens, <s>, padding and </s> have the ids up to END.
-    is_text = (question == own) & (ids > END)
+    # Soft tokens have negative ids.
+    is_text = (question == own) & (ids >= 0) & (ids != special.start) & (ids != special.end) & (ids != special.pad)
     before, after = is_text & (distance < 0), is_text & (distance > 0)
 
     def mean(values: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:

@@ -1,12 +1,15 @@
-"""What PCT and the fine-tuning baseline share: XLM-R, read at one slot of each question."""
+"""What PCT and the fine-tuning baseline share: a backbone, read at one slot of each question."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
+import tf_keras as keras
 
-from pct_tf.backbone.encoder import Encoded, Encoder
+from pct_tf.backbone.architecture import Encoded
+from pct_tf.backbone.pretrained import ARCHITECTURES
+from pct_tf.backbone.weights import by_torch_name
 from pct_tf.models.dropout import Dropout
 from pct_tf.models.kernels import cpu_only
 from pct_tf.models.pair_model import PairModel, Tensors
@@ -15,17 +18,40 @@ from pct_tf.models.pair_model import PairModel, Tensors
 class TransformerModel(PairModel):
     """A part holds `input_ids` [rows, width] and `slots` [views, pairs]: where each question's answer is read."""
 
-    def __init__(self, backbone: Any, *, freeze_embeddings: bool, precision: str, **kwargs: Any) -> None:
+    def __init__(
+        self, backbone: Any, *, freeze_embeddings: bool, uses_lm_head: bool, precision: str, **kwargs: Any
+    ) -> None:
+        """`backbone` is a stock transformers masked LM, which holds the weights. `network` computes with them."""
         super().__init__(**kwargs)
         self.backbone = backbone
+        self.architecture = ARCHITECTURES[backbone.config.model_type]
+        self.network = self.architecture.network_class()(backbone)
+        self.network.set_trainable(embeddings=not freeze_embeddings, lm_head=uses_lm_head)
         self.precision = tf.as_dtype(precision)
         # On an accelerator, fusing is left to the compiler of the whole step.
         self.fuse = cpu_only() and tf.test.is_built_with_xla() and precision == "float32"
-        backbone.roberta.embeddings.trainable = not freeze_embeddings
+
+    @property
+    def added_layers(self) -> list[keras.layers.Layer]:
+        """The layers that this class adds to the backbone."""
+        raise NotImplementedError
 
     def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         """The last layer's state at the slots of the original questions. [pairs, hidden]"""
         raise NotImplementedError
+
+    @property
+    def fitted_variables(self) -> list[tf.Variable]:
+        # Keras counts the metrics' variables among the weights.
+        others = {id(weight) for owner in (self.backbone, *self.metrics) for weight in owner.weights}
+        return [weight for weight in self.non_trainable_weights if id(weight) not in others]
+
+    def stored_weights(self) -> dict[str, tf.Variable]:
+        """Every weight, by its name in a run. Those that a user's subclass adds are numbered: `method.0` and so on."""
+        named = by_torch_name(weight for owner in (self.backbone, *self.added_layers) for weight in owner.weights)
+        known = set(map(id, named.values()))
+        others = [weight for weight in self.trainable_weights + self.fitted_variables if id(weight) not in known]
+        return named | {f"method.{index}": weight for index, weight in enumerate(others)}
 
     @contextmanager
     def portable(self) -> Iterator[None]:
@@ -37,5 +63,4 @@ class TransformerModel(PairModel):
             self.fuse, self.precision = saved
 
     def _encode(self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> Encoded:
-        encoder = Encoder(self.backbone.roberta, dropout, self.precision, self.fuse)
-        return encoder(input_ids, words, tf.reshape(slots, [-1]))
+        return self.network.encode(input_ids, words, tf.reshape(slots, [-1]), dropout, self.precision, self.fuse)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pct_tf.corpus.benchmarks import load_corpus, load_split
 from pct_tf.corpus.scenarios import load_scenario
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.pairs import hold_out, pair_keys, sample_rows, sample_shots, table_hash
 from pct_tf.progress import notice
 from pct_tf.settings.settings import Settings
@@ -27,7 +27,7 @@ class TrainingData:
 def from_tables(task: Task, settings: Settings, train: pd.DataFrame, dev: pd.DataFrame | None) -> TrainingData:
     for name in ("train_languages", "corpus", "scenario"):
         if getattr(settings, name):
-            raise InputError(f"--{name.replace('_', '-')} chooses among benchmark data, and goes with --data-dir.")
+            raise InputError(f"{option(name)} chooses among benchmark data, and goes with {option('data_dir')}.")
     if settings.shots:
         train = sample_shots(train, task, settings.shots, settings.seed)
     return _finish(task, settings, train, dev, {"source": "file", "official_train_rows": None})
@@ -42,7 +42,7 @@ def from_benchmark(task: Task, settings: Settings, data_dir: str | Path) -> Trai
         split = load_scenario(task, data_dir, "dev", settings.scenario, languages)
     elif settings.corpus:
         if task.benchmark != "xnli":
-            raise InputError(f"{settings.corpus} has XNLI's labels, so it needs --task xnli or a task that extends it.")
+            raise InputError(f"{settings.corpus} has XNLI's labels, so it needs the task xnli or one that extends it.")
         split = load_corpus(settings.corpus, data_dir, "train")
         dev = load_corpus(settings.corpus, data_dir, "dev").pairs if settings.needs_dev else None
     else:

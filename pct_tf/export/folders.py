@@ -1,13 +1,8 @@
 """Where exports go, and how they are found again. No TensorFlow."""
 
-import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from pct_tf.errors import InputError
-from pct_tf.storage import PARTIAL_PREFIX, flush_folder
 
 GRAPH = "saved_model.pb"
 EXTRA_ASSETS = "assets.extra"
@@ -40,26 +35,6 @@ def latest_version(folder: str | Path) -> tuple[Path, int]:
         raise InputError(f"{base} {cause}. Pass the DIR of `pct export RUN --to savedmodel --out DIR`.")
     path = found[-1].resolve()
     return path, int(found[-1].name) if _is_version(found[-1]) else 1
-
-
-@contextmanager
-def creating(path: Path) -> Iterator[Path]:
-    """Yield a hidden folder, which becomes `path` if the block succeeds. A watching server never sees half of it."""
-    path = path.resolve()
-    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}")
-    partial.mkdir(parents=True)
-    try:
-        yield partial
-        flush_folder(partial)
-        try:
-            # A rename fails on a folder that holds anything, so even two exports at once overwrite nothing.
-            partial.rename(path)
-        except OSError as error:
-            raise InputError(
-                f"cannot put the export at {path}: {error.strerror}. Export again, or choose a new folder."
-            ) from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _local_folder(folder: str | Path) -> Path:

@@ -6,8 +6,9 @@ from typing import Any
 from pct_tf.devices.runtime import start_tensorflow
 from pct_tf.errors import InputError
 from pct_tf.export.folders import EXTRA_ASSETS, GRAPH
-from pct_tf.export.manifest import MANIFEST, check_manifest
+from pct_tf.export.manifest import FORMAT_VERSION, MANIFEST
 from pct_tf.export.signature_names import INPUTS, SIGNATURE, Columns
+from pct_tf.storage import read_versioned_json
 
 
 class LoadedModel:
@@ -16,7 +17,7 @@ class LoadedModel:
     def __init__(self, path: Path) -> None:
         if not (path / EXTRA_ASSETS / MANIFEST).is_file():
             raise InputError(f"{path} has no {EXTRA_ASSETS}/{MANIFEST}, so `pct export` did not write it.")
-        check_manifest(path / EXTRA_ASSETS)
+        read_versioned_json(path / EXTRA_ASSETS / MANIFEST, FORMAT_VERSION)
         start_tensorflow()
         import tensorflow as tf
         from google.protobuf import json_format, message

@@ -1,31 +1,23 @@
 """pct.json: what an export says of itself. No TensorFlow."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pct_tf.devices.runtime import library_versions
-from pct_tf.storage import read_versioned_json
-
-if TYPE_CHECKING:
-    from pct_tf.run.trained import Trained
+from pct_tf.run.trained import Trained
 
 FORMAT_VERSION = 1
 MANIFEST = "pct.json"
 
 
-def describe(run: "Trained") -> dict[str, Any]:
+def describe(run: Trained) -> dict[str, Any]:
     """The part that both formats share. Exports get published, so it holds no path."""
     return {
         "format_version": FORMAT_VERSION,
         "task": run.task.name,
-        "method": run.settings.method,
+        "method": run.settings.method.name,
         "labels": list(run.task.labels),
         "source_language": run.task.source_language,
         "max_length": run.settings.max_length,
         "offsets": run.calibration().offsets,
         "versions": library_versions(),
     }
-
-
-def check_manifest(folder: Path) -> None:
-    read_versioned_json(folder / MANIFEST, FORMAT_VERSION)

@@ -1,19 +1,13 @@
 """The README of a Hugging Face export. No TensorFlow."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from pct_tf.analysis.results import Result
-
-_METHODS = {
-    "pct": "prompt learning from cross-lingual templates (PCT; Qi et al. 2022)",
-    "ft": "plain fine-tuning with a classification head",
-    "dp": "a discrete prompt (Zhao and Schütze 2021)",
-    "sp": "a soft prompt (Zhao and Schütze 2021)",
-    "mp": "a mixed prompt (Zhao and Schütze 2021)",
-}
+from pct_tf.settings.method import Method
 
 # Nothing of a task is written into this code: it reads pct.json.
 _EXAMPLE = """\
@@ -73,14 +67,14 @@ _ADD_MATCH = """
     logits = logits.lerp(score * torch.tensor(match["slopes"]) + torch.tensor(match["intercepts"]), match["share"])"""
 
 
-def model_card(manifest: dict[str, Any], base_model: str, results: Sequence[Result]) -> str:
+def model_card(manifest: dict[str, Any], method: Method, base_model: str, results: Sequence[Result]) -> str:
     """Each word that comes from a task or a file is set as code, so that none is read as Markdown or HTML."""
-    is_classifier = manifest["method"] == "ft"
+    is_classifier = not method.has_mask
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w.-]+)?", base_model) and not Path(base_model).exists()
     header = [
         "library_name: transformers",
         f"pipeline_tag: {'text-classification' if is_classifier else 'fill-mask'}",
-        f"tags: [pct-tf, {manifest['method']}]",
+        f"tags: [pct-tf, {json.dumps(method.name)}]",
         *([f"base_model: {base_model.partition('@')[0]}"] if on_hub else []),
     ]
     model_class = "AutoModelForSequenceClassification" if is_classifier else "AutoModelForMaskedLM"
@@ -91,7 +85,7 @@ def model_card(manifest: dict[str, Any], base_model: str, results: Sequence[Resu
         "\n".join(["---", *header, "---"]),
         f"# Sentence-pair model for {_code(manifest['task'])}",
         f"{_code(base_model if on_hub else Path(base_model).name)}, trained by pct-tf with "
-        f"{_METHODS[manifest['method']]}. The labels are {', '.join(map(_code, manifest['labels']))}.",
+        f"{method.description}. The labels are {', '.join(map(_code, manifest['labels']))}.",
         "## Use",
         f"```python\n{_EXAMPLE.replace('MODEL_CLASS', model_class).replace('READ_LOGITS', read)}```",
         f"This code refuses a pair of more than {manifest['max_length']} tokens, and text that holds a special token "

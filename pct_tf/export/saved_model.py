@@ -10,7 +10,7 @@ import pandas as pd
 
 from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError
-from pct_tf.export.folders import EXTRA_ASSETS, creating
+from pct_tf.export.folders import EXTRA_ASSETS
 from pct_tf.export.loaded import LoadedModel
 from pct_tf.export.manifest import MANIFEST, describe
 from pct_tf.export.signature_names import INPUTS, SIGNATURE, Columns
@@ -18,7 +18,7 @@ from pct_tf.pairs import ReadOptions
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.prediction import predict
 from pct_tf.run.trained import Trained
-from pct_tf.storage import write_json
+from pct_tf.storage import creating_folder, write_json
 
 # GPUs and TPUs round the factors of a float32 matrix product.
 _CPU_TOLERANCE, _ACCELERATOR_TOLERANCE = 1e-4, 2e-2
@@ -40,9 +40,9 @@ def write_saved_model(run: Trained, path: Path) -> Path:
     source, ask_in_source = run.task.source_language, run.settings.templates == "source"
     servable = Servable(classifier.text_module(), run.task.labels, source, manifest["offsets"], ask_in_source)
     # A word-vector model refuses a language that it has no vectors for, so of those only known ones are tried.
-    templates = [] if run.settings.is_lexical else run.task.prompt(run.settings.prompt).templates
+    templates = [] if run.settings.method.is_lexical else run.task.prompt(run.settings.prompt).templates
     probes = _probes([*dict.fromkeys([source, *templates, *manifest["offsets"]])], run.settings.max_length)
-    with creating(path) as folder:
+    with creating_folder(path) as folder:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(servable, str(folder), {SIGNATURE: servable.predict}, options)
         (folder / EXTRA_ASSETS).mkdir()
@@ -58,7 +58,7 @@ def _in_float32(run: Trained) -> Trained:
     if run.settings.precision == "float32":
         return run
     notice(f"the run computes in {run.settings.precision} and the export in float32, so their answers differ a little.")
-    twin = Trained(run.folder.path, run.strategy)
+    twin = Trained(run.folder.path, run.strategy, run.settings.method)
     twin.settings = dataclasses.replace(run.settings, precision="float32")
     return twin
 

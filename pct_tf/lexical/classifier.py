@@ -1,7 +1,7 @@
-"""A word-vector network with the way from text to its inputs: the `Classifier` of this family."""
+"""A word-vector network as a Classifier."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 import tensorflow as tf
 
 from pct_tf.devices.layout import Layout
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.lexical import batches, stored
 from pct_tf.lexical.lookup import LexicalTextModule, WordLookup
 from pct_tf.lexical.networks import NETWORKS
@@ -26,12 +26,14 @@ _UNKNOWN_SHARE = 0.25
 
 
 class LexicalClassifier:
+    needs_class = False
+
     def __init__(
         self, task: Task, settings: Settings, table: VectorTable, weights: dict[str, np.ndarray] | None
     ) -> None:
         self._task, self._settings, self._words = task, settings, table.words
         self.lookup = WordLookup(table.words)
-        self.model = NETWORKS[settings.method](
+        self.model = NETWORKS[settings.method.network](
             table.matrix,
             len(task.labels),
             hidden_size=settings.hidden_size,
@@ -54,6 +56,9 @@ class LexicalClassifier:
 
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
         return batches.prediction_batches(self._encode(pairs), layout, self._settings.max_length)
+
+    def refit(self, pairs: pd.DataFrame, compute: Callable[[str, pd.DataFrame], np.ndarray]) -> None:
+        """The optimizer learns all of these networks' weights."""
 
     def announce(self) -> None:
         if self._cut:
@@ -81,8 +86,8 @@ class LexicalClassifier:
                 check_spaced_language(missing[0])
             raise InputError(
                 f"this run has word vectors for {','.join(self._words)}, and none for {', '.join(missing)}. "
-                "Leave those pairs out (with --data-dir, by --languages), or train with "
-                "--vectors naming another folder, which has theirs too."
+                f"Leave those pairs out (for a benchmark, by {option('languages')}), or train with "
+                f"{option('vectors')} naming another folder, which has theirs too."
             )
         return {
             "premise": self._sentences(pairs["premise"], pairs["premise_language"]),

@@ -1,6 +1,6 @@
-"""What the trainer, the predictor and the export need from a model family."""
+"""What the training loop, the predictor and the exports need from a family of models."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class Classifier(Protocol):
-    """A Keras model, with the way from text to its inputs."""
+    """A Keras model together with the code that turns a pair table into its inputs."""
+
+    # True if the model is a user's subclass that changes prediction, so that the run cannot be opened without it.
+    needs_class: bool
 
     @property
     def model(self) -> "PairModel": ...
@@ -29,6 +32,9 @@ class Classifier(Protocol):
 
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
         """Batches of `layout.replicas` parts, each with its pairs' row numbers: [parts, places], padded with FILLER."""
+
+    def refit(self, pairs: pd.DataFrame, compute: Callable[[str, pd.DataFrame], np.ndarray]) -> None:
+        """Fit the model's `fitted_variables` on the training pairs. `compute` is `Predictor.compute`."""
 
     def announce(self) -> None:
         """Give the notices that have gathered since the last call, such as how many pairs were cut."""

@@ -1,4 +1,4 @@
-"""The element-wise pieces of a transformer layer, and the gathers, each with a cheap dense gradient."""
+"""The pieces of a transformer layer, and gathers whose gradient is dense and cheap."""
 
 import math
 from collections.abc import Callable
@@ -42,6 +42,14 @@ class Fusable:
             return self._forward(*hidden, **constants), lambda upstream: self._backward(upstream, hidden, constants)
 
         return fused(*(tf.convert_to_tensor(tensor) for tensor in tensors))
+
+
+def dense(layer: Any, inputs: tf.Tensor) -> tf.Tensor:
+    """A Keras Dense layer as one flat matrix product in the inputs' precision, with no activation."""
+    flat = tf.reshape(inputs, [-1, inputs.shape[-1]])
+    outputs = tf.nn.bias_add(tf.matmul(flat, tf.cast(layer.kernel, inputs.dtype)), tf.cast(layer.bias, inputs.dtype))
+    shaped = tf.reshape(outputs, tf.concat([tf.shape(inputs)[:-1], [layer.units]], 0))
+    return tf.ensure_shape(shaped, [*inputs.shape[:-1], layer.units])
 
 
 def layer_norm(values: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, epsilon: float) -> tf.Tensor:

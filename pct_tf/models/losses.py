@@ -1,5 +1,7 @@
 """Equations 1 to 5 of Qi et al. (2022), for each pair. The batch mean is taken by the training step."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 
@@ -25,12 +27,16 @@ def symmetric_kl(log_p: tf.Tensor, log_q: tf.Tensor) -> tf.Tensor:
 
 
 def pct_losses(
-    original_logits: tf.Tensor, augmented_logits: tf.Tensor, answer: tf.Tensor, consistency_weight: float = 1.0
+    original_logits: tf.Tensor,
+    augmented_logits: tf.Tensor,
+    answer: tf.Tensor,
+    consistency_weight: float = 1.0,
+    divergence: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] = symmetric_kl,
 ) -> dict[str, tf.Tensor]:
     """Equation 5 under the key `loss`, and its three terms. The paper's consistency weight is 1."""
     log_p, log_q = answer_distribution(original_logits), answer_distribution(augmented_logits)
     original, augmented = cross_entropy(log_p, answer), cross_entropy(log_q, answer)
-    consistency = symmetric_kl(log_p, log_q)
+    consistency = divergence(log_p, log_q)
     return {
         "loss": original + augmented + consistency_weight * consistency,
         "original_loss": original,

@@ -14,7 +14,7 @@ Tensors = dict[str, tf.Tensor]
 
 
 class PairModel(keras.Model):
-    """A subclass gives `label_logits` for one part of a batch (see `pct_tf.batching`), and creates its weights in
+    """A subclass gives `label_logits` for one part of a batch (see batching.py), and creates its weights in
     `__init__`. A training batch holds `labels` and `weights`, each [parts, pairs], beside the model's inputs.
     """
 
@@ -28,17 +28,17 @@ class PairModel(keras.Model):
         self.built = True
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        """float32 [pairs, labels]"""
+        """Compute each pair's logit for each label. float32 [pairs, labels]"""
         raise NotImplementedError
 
     def pair_losses(self, part: Tensors, dropout: Dropout) -> tuple[Tensors, tf.Tensor]:
-        """Each of `loss_names` as [pairs], of which `loss` is minimised, and the label logits."""
+        """Compute each of `loss_names` as [pairs], of which `loss` is minimised, and the label logits."""
         logits = self.label_logits(part, dropout)
         return {"loss": cross_entropy(answer_distribution(logits), part["labels"])}, logits
 
     @property
     def fitted_variables(self) -> list[tf.Variable]:
-        """Those that are learned, but not by the optimizer."""
+        """The variables that training sets without the optimizer."""
         return []
 
     @property
@@ -66,8 +66,8 @@ class PairModel(keras.Model):
                 # The weights add up to 1 over all replicas, whose gradients the optimizer sums.
                 loss = tf.reduce_sum(losses["loss"] * part["weights"])
                 loss = self.optimizer.get_scaled_loss(loss) if scaled else loss
-            gradients = [tf.convert_to_tensor(gradient) for gradient in tape.gradient(loss, variables)]
-            return [*gradients, self._sums(part, losses, logits)]
+            gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
+            return [*map(tf.convert_to_tensor, gradients), self._sums(part, losses, logits)]
 
         *gradients, sums = _sum_over_parts(part_gradients, batch, [v.shape for v in variables] + [self._sums_shape])
         gradients = self.optimizer.get_unscaled_gradients(gradients) if scaled else gradients

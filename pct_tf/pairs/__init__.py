@@ -14,19 +14,3 @@ from pct_tf.pairs.reader import Chunk, file_labels, read_pairs, stream_pairs
 from pct_tf.pairs.samples import hold_out, sample_rows, sample_shots
 from pct_tf.pairs.table import NO_LABEL, pair_keys, table_hash
 from pct_tf.pairs.writer import check_output_path, write_predictions
-
-__all__ = [
-    "NO_LABEL",
-    "Chunk",
-    "ReadOptions",
-    "check_output_path",
-    "file_labels",
-    "hold_out",
-    "pair_keys",
-    "read_pairs",
-    "sample_rows",
-    "sample_shots",
-    "stream_pairs",
-    "table_hash",
-    "write_predictions",
-]

@@ -4,15 +4,3 @@ from pct_tf.report.files import write_report
 from pct_tf.report.formats import format_latex, format_markdown, format_report, format_scores_csv
 from pct_tf.report.mask_states import check_figure_path, plot_mask_states
 from pct_tf.report.sections import Report, build_report
-
-__all__ = [
-    "Report",
-    "build_report",
-    "check_figure_path",
-    "format_latex",
-    "format_markdown",
-    "format_report",
-    "format_scores_csv",
-    "plot_mask_states",
-    "write_report",
-]

@@ -131,8 +131,9 @@ def _run_summary(folder: RunFolder) -> dict[str, Any]:
     return {
         "name": folder.path.resolve().name,
         "task": task.name,
-        "method": settings.method,
-        "model": None if settings.is_lexical else values["model"],
+        "method": settings.method.name,
+        "own_method": settings.method.to_record(),
+        "model": None if settings.method.is_lexical else values["model"],
         "seed": settings.seed,
         "shots": settings.shots,
         "settings": values,

@@ -1,5 +1,6 @@
 """A run's folder: what is in it, and who may write there. docs/formats.md describes the files."""
 
+import dataclasses
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +11,15 @@ import filelock
 import numpy as np
 import pandas as pd
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.progress import notice
+from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Settings, from_mapping
-from pct_tf.storage import PARTIAL_PREFIX, read_versioned_json, replacing, write_json, write_text
+from pct_tf.storage import PARTIAL_PREFIX, read_versioned_json, remove_folder, replacing, write_json, write_text
 from pct_tf.tasks import Task, load_task, task_to_toml
 
-FORMAT_VERSION = 1
+# Version 2 adds `own_method`, `needs_class` and `preset_was_named` to run.json. Version 1 reads as if they were null.
+FORMAT_VERSION = 2
 _LOCK = ".lock"
 
 
@@ -39,11 +42,20 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         if not self.record_file.is_file():
             found = "it has no run.json" if self.path.is_dir() else "there is no such folder"
-            raise InputError(f"{self.path} is not a run: {found}. Pass the --out folder of `pct train`.")
+            raise InputError(f"{self.path} is not a run: {found}. Pass the folder that training wrote.")
         return read_versioned_json(self.record_file, FORMAT_VERSION)
 
     def settings(self) -> Settings:
-        return from_mapping(Settings, self.record()["settings"])
+        """A user's own method comes without its class."""
+        record = self.record()
+        values = record["settings"]
+        if own := record.get("own_method"):
+            values = {**values, "method": Method.from_record(values["method"], own)}
+        return from_mapping(Settings, values)
+
+    def state(self) -> str:
+        """`new`, `training` or `trained`."""
+        return self.record()["state"] if self.record_file.exists() else "new"
 
     def task(self) -> Task:
         return load_task(self._task_file)
@@ -68,28 +80,32 @@ class RunFolder:
         if self.record_file.exists() or not self.path.exists():
             return
         if not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. Choose a folder for --out.")
+            raise InputError(f"{self.path} is a file. Choose a folder for {option('out')}.")
         names = sorted(entry.name for entry in self.path.iterdir())
         if others := [name for name in names if name != _LOCK and not name.startswith(PARTIAL_PREFIX)]:
             raise InputError(
                 f"{self.path} holds something that is not a run ({others[0]}). Choose a new or empty folder."
             )
 
-    def check_same(self, task: Task, settings: Settings, data: dict[str, Any] | None = None) -> None:
-        """Only the command that began a run may go on with it."""
+    def check_same(self, task: Task, settings: Settings, data: dict[str, Any] | None) -> None:
+        """Refuse to go on with a run under other settings, another task or, if `data` is given, other pairs."""
         if not self.record_file.exists():
             return
-        before, now = self.settings().to_json(), settings.to_json()
+        begun = self.settings()
+        before, now = ({**each.to_json(), "own_method": each.method.to_record()} for each in (begun, settings))
         differences = [
             f"{name} is {before[name]!r} there and {now[name]!r} now" for name in now if before[name] != now[name]
         ]
-        if self._task_file.exists() and task_to_toml(self.task()) != task_to_toml(task):
+        # A prompt that the run does not use may have been added or changed.
+        if self._task_file.exists() and _as_used(self.task(), begun) != _as_used(task, begun):
             differences.append("the task differs")
-        for split in ("train", "dev") if data else ():
+        for split in ("train", "dev"):
             if data and self.record()["data"][f"{split}_hash"] != data[f"{split}_hash"]:
                 differences.append(f"the {split} pairs differ")
         if differences:
-            raise InputError(f"{self.path} holds another run: {'; '.join(differences)}. Choose another --out.")
+            raise InputError(
+                f"{self.path} holds another run: {'; '.join(differences)}. Choose another {option('out')}."
+            )
 
     @contextmanager
     def locked(self, wait_seconds: float = 0) -> Iterator[None]:
@@ -109,15 +125,24 @@ class RunFolder:
             lock.release()
 
     def begin(self, task: Task, record: dict[str, Any], keys: np.ndarray) -> None:
+        """Write the files that describe a run. A resumed run keeps its run.json."""
         # run.json comes first, since it is what marks the folder as ours.
         if not self.record_file.exists():
             write_json(self.record_file, {"format_version": FORMAT_VERSION, "state": "training", **record})
         write_text(self._task_file, task_to_toml(task))
         with replacing(self._keys_file) as partial:
             np.save(partial, np.unique(keys), allow_pickle=False)
+        for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
+            remove_folder(leftover)
 
     def update(self, **changes: Any) -> None:
         write_json(self.record_file, {**self.record(), **changes})
 
     def write_history(self, history: list[dict[str, float]]) -> None:
         write_text(self._history_file, pd.DataFrame(history).to_csv(index=False, float_format="%.6g"))
+
+
+def _as_used(task: Task, settings: Settings) -> str:
+    """The task as a file, less the prompts that the settings do not use. The order of its templates counts."""
+    used = {name: prompt for name, prompt in task.prompts.items() if name in ("default", settings.prompt)}
+    return task_to_toml(dataclasses.replace(task, prompts=used))

@@ -9,6 +9,7 @@ import pandas as pd
 from pct_tf import corpus
 from pct_tf.errors import InputError
 from pct_tf.run.trained import Trained
+from pct_tf.settings.method import Method
 
 # The paper takes this many pairs of each language, and five times as many of the three that have panels of their own.
 PAIRS_A_LANGUAGE = 200
@@ -25,8 +26,8 @@ def mask_states(
     task = runs[0].task
     for run in runs:
         run.folder.trained_model()
-        if run.settings.is_lexical:
-            raise InputError(f"{run.folder.path} is a {run.settings.method} run, which has no mask.")
+        if run.settings.method.is_lexical:
+            raise InputError(f"{run.folder.path} is a {run.settings.method.name} run, which has no mask.")
         if (run.task.benchmark, run.task.labels) != (task.benchmark, task.labels):
             raise InputError(f"{runs[0].folder.path} and {run.folder.path} are runs of different tasks.")
     pairs = corpus.load_scenario(task, data_dir, "test", "transfer", sample=5 * sample).pairs
@@ -37,9 +38,13 @@ def mask_states(
     pairs = pd.concat(groups, ignore_index=True)
     return [
         (
-            f"{run.settings.method.upper()} ({run.folder.path.name})",
+            f"{_title(run.settings.method)} ({run.folder.path.name})",
             pairs,
             run.compute_all("slot_states", pairs, "encoding", "own"),
         )
         for run in runs
     ]
+
+
+def _title(method: Method) -> str:
+    return method.name if method.class_name else method.name.upper()

@@ -25,7 +25,7 @@ def predict_chunks(trained: Trained, source: Any, options: ReadOptions) -> Itera
     """The input's own columns, and our results."""
     trained.folder.trained_model()
     labels, calibration, unanswered = trained.task.labels, trained.calibration(), 0
-    rows = _LEXICAL_CHUNK if trained.settings.is_lexical else _TRANSFORMER_CHUNK
+    rows = _LEXICAL_CHUNK if trained.settings.method.is_lexical else _TRANSFORMER_CHUNK
     with progress_bar("predicting", unit="pair") as bar:
         for chunk in _short_first(stream_pairs(source, trained.task, options, chunk_rows=rows)):
             usable = np.array([problem is None for problem in chunk.problems], bool)

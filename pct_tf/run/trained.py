@@ -1,5 +1,6 @@
 """A run folder with its model, which is loaded when first needed. `Run` is its public face."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.devices.strategy import start_devices
+from pct_tf.errors import InputError, option
 from pct_tf.progress import progress_bar
 from pct_tf.run.calibration import Calibration
 from pct_tf.run.families import prepare_classifier
 from pct_tf.run.folder import RunFolder
+from pct_tf.run.own_method import find_method
+from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Execution
 
 if TYPE_CHECKING:
@@ -19,13 +23,20 @@ if TYPE_CHECKING:
 
 
 class Trained:
-    def __init__(self, path: str | Path, strategy: str, predictor: "Predictor | None" = None) -> None:
-        """`predictor` is that of a training which has just ended here, and spares loading the weights again."""
+    def __init__(
+        self, path: str | Path, strategy: str, method: str | Method | None = None, predictor: "Predictor | None" = None
+    ) -> None:
+        """`method` brings the class of a user's own method. A `predictor` from training spares loading the weights."""
         self.folder = RunFolder(path)
         self.settings = self.folder.settings()
         self.task = self.folder.task()
         self.strategy = Execution(strategy=strategy).strategy
         self._predictor = predictor
+        if method is not None:
+            given, stored = find_method(method, self.strategy), self.settings.method
+            if (given.name, given.to_record()) != (stored.name, stored.to_record()):
+                raise InputError(f"{self.folder.path} was trained with {stored.summary}, not with {given.summary}.")
+            self.settings = dataclasses.replace(self.settings, method=given)
 
     @property
     def is_chief(self) -> bool:
@@ -35,7 +46,13 @@ class Trained:
         return Calibration.read(self.folder.calibration)
 
     def predictor(self) -> "Predictor":
+        """Load the model, on the first call."""
         if self._predictor is None:
+            if self.folder.record().get("needs_class") and self.settings.method.model is None:
+                raise InputError(
+                    f"{self.folder.path} was trained with {self.settings.method.summary}, which changes how it "
+                    f"predicts. Pass that Method as {option('method', flag='--method MODULE:NAME')}."
+                )
             build = prepare_classifier(self.task, self.settings, self.folder.trained_model())
             devices = start_devices(self.strategy)
             from pct_tf.run.predictor import Predictor
@@ -47,13 +64,13 @@ class Trained:
     def compute(
         self, output: str, pairs: pd.DataFrame, advance: Callable[[int], object] = int, templates: str | None = None
     ) -> np.ndarray:
-        """`output` names a method of the model. `templates` is `own` or `source`; by default, as in training."""
+        """Run the model's function `output` on the pairs. `templates` is `own` or `source`; by default as trained."""
         if (templates or self.settings.templates) == "source":
             pairs = pairs.assign(language=self.task.source_language)
         return self.predictor().compute(output, pairs, advance)
 
     def compute_all(self, output: str, pairs: pd.DataFrame, doing: str, templates: str | None = None) -> np.ndarray:
-        """With a progress bar, and then the notices about these pairs."""
+        """As `compute`, with a progress bar, and then any notices about these pairs."""
         self.predictor()
         with progress_bar(doing, total=len(pairs), unit="pair", smoothing=0.05) as bar:
             values = self.compute(output, pairs, bar.update, templates)

@@ -1,16 +1,18 @@
 """Recipes by name. docs/method.md gives the source of each."""
 
 import dataclasses
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from pct_tf.errors import InputError, unknown
-from pct_tf.settings.settings import LEXICAL_METHODS, Settings, from_mapping
+from pct_tf.errors import InputError, option, unknown
+from pct_tf.settings.method import as_method
+from pct_tf.settings.settings import Settings, from_mapping
 from pct_tf.tasks import Task
 
 # A user's file with at most this many pairs gets a few-shot recipe unless a preset is named.
 FEW_PAIRS = 1000
+# The paper has one recipe for its base model, with 12 layers, and another for its large ones, with 24.
+_LARGE_LAYERS = 24
 
 _RMSPROP = {"optimizer": "rmsprop", "schedule": "constant", "batch_size": 32}
 _ZHAO = {
@@ -61,9 +63,10 @@ PRESETS: dict[str, Mapping[str, Any]] = {
     "dalli-bilstm": {**_BILSTM, "learning_rate": 0.01, "dropout": 0.5, "epochs": 1000},
     "dalli-attention": {**_ATTENTION, "optimizer": "adagrad", "learning_rate": 0.1, "dropout": 0.3, "epochs": 1000},
 }
-_PROMPT_OF_METHOD = {"sp": "soft", "mp": "mixed"}
 # They describe the earlier run's data, not its model.
 _NOT_INHERITED = ("shots", "max_train", "train_languages", "corpus", "scenario")
+# Every report shows these, so they never count as changes to a preset.
+_ALWAYS_SHOWN = ("seed", "method", "model", "shots", "continue_from", "vectors")
 
 
 def check_preset(name: str | None) -> None:
@@ -71,55 +74,59 @@ def check_preset(name: str | None) -> None:
         raise unknown("preset", name, PRESETS)
 
 
-def default_preset(task: Task, overrides: Mapping[str, Any], own_pairs: int | None) -> str:
-    """The recipe for a run that names none. `own_pairs` is the size of the user's file, if there is one."""
-    method = overrides.get("method", "pct")
-    if method in LEXICAL_METHODS:
-        return method
+def default_preset(
+    task: Task, overrides: Mapping[str, Any], own_pairs: int | None, count_layers: Callable[[str], int]
+) -> str:
+    """The preset of a run that names none. `own_pairs` is the size of the user's file, if there is one."""
+    method = as_method(overrides.get("method", "pct"))
     if "shots" in overrides or (own_pairs is not None and own_pairs <= FEW_PAIRS):
-        if method in ("ft", "dp", "sp", "mp"):
-            return f"{method}-fewshot"
-        return "paper-fewshot" if own_pairs is None else "fewshot"
-    return fullshot_preset(task.benchmark, overrides.get("model"))
-
-
-def fullshot_preset(benchmark: str | None, model: str | Path | None) -> str:
-    """The paper has one recipe for its large models, which are known here by their names."""
-    if model and "large" in Path(model).name:
+        return method.fewshot_preset or ("paper-fewshot" if own_pairs is None else "fewshot")
+    if method.fullshot_preset:
+        return method.fullshot_preset
+    if "model" in overrides and count_layers(overrides["model"]) >= _LARGE_LAYERS:
         return "paper-large"
-    return "paper-pawsx" if benchmark == "pawsx" else "paper-fullshot"
+    return "paper-pawsx" if task.benchmark == "pawsx" else "paper-fullshot"
 
 
 def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlier: Settings | None = None) -> Settings:
-    """The defaults, then the settings of the `earlier` run being continued, then the preset, then `overrides`."""
+    """Apply, in order: the defaults, the settings of the `earlier` run being continued, the preset, `overrides`."""
     check_preset(preset)
-    values = {
-        name: value for name, value in (earlier.to_json() if earlier else {}).items() if name not in _NOT_INHERITED
-    }
+    values = {name: value for name, value in (vars(earlier) if earlier else {}).items() if name not in _NOT_INHERITED}
     values |= PRESETS[preset] if preset else {}
     if earlier:
         values["model"] = earlier.model
-    method = overrides.get("method", values.get("method", "pct"))
-    if method in _PROMPT_OF_METHOD and not earlier:
-        values["prompt"] = _PROMPT_OF_METHOD[method]
+    method = as_method(overrides.get("method", values.get("method", "pct")))
+    if method.prompt and not earlier:
+        values["prompt"] = method.prompt
     # A preset's prompt is a preference: a task that lacks it is asked in its own words.
     if values.get("prompt") not in task.prompts:
         values.pop("prompt", None)
     settings = from_mapping(Settings, {**values, **overrides})
     prompt = task.prompt(settings.prompt)
-    if settings.match_share and (settings.is_lexical or method == "ft" or not prompt.masks_between_sentences):
+    if settings.match_share and not (method.has_mask and prompt.masks_between_sentences):
         if "match_share" in overrides:
-            raise InputError("--match-share needs a cloze method, and {mask} between the sentences in every template.")
+            raise InputError(
+                f"{option('match_share')} needs a cloze method, and {{mask}} between the sentences in every template."
+            )
         settings = dataclasses.replace(settings, match_share=0.0)
-    if earlier and (settings.method, settings.model) != (earlier.method, earlier.model):
+    if earlier and (method.name, settings.model) != (earlier.method.name, earlier.model):
         raise InputError(
-            f"{settings.continue_from} is a {earlier.method} run of {earlier.model}, and can only be continued as one."
+            f"{settings.continue_from} is a {earlier.method.name} run of {earlier.model}, "
+            "and can only be continued as one."
         )
     return settings
 
 
 def changed_settings(task: Task, preset: str | None, settings: Settings) -> dict[str, Any]:
-    """What sets a run apart from its recipe, other than what every report shows anyway."""
-    shown = {name: getattr(settings, name) for name in ("seed", "method", "model", "shots", "continue_from", "vectors")}
-    recipe = resolve(task, preset, shown).to_json()
-    return {name: value for name, value in settings.to_json().items() if value != recipe[name]}
+    """The settings in which a run differs from its preset."""
+    plain = resolve(task, preset, {name: getattr(settings, name) for name in _ALWAYS_SHOWN}).to_json()
+    return {name: value for name, value in settings.to_json().items() if value != plain[name]}
+
+
+def as_begun(settings: Settings, begun: Settings, asked_for: Collection[str]) -> Settings:
+    """Give back to a run the values that its preset had when it began, which a later release may have changed.
+
+    `asked_for` names the settings that the user chose, then or now. Those stay as they are in `settings`.
+    """
+    from_preset = vars(begun).keys() - {*asked_for, *_ALWAYS_SHOWN}
+    return dataclasses.replace(settings, **{name: getattr(begun, name) for name in from_preset})

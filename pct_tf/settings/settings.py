@@ -1,4 +1,4 @@
-"""Everything that decides what a run learns, and apart from it what decides only how it is computed."""
+"""`Settings` decide what a run learns. `Execution` decides only how that is computed."""
 
 import dataclasses
 import math
@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pct_tf.errors import InputError, unknown
+from pct_tf.errors import InputError, option, unknown
+from pct_tf.settings.method import METHODS, Method, as_method
 
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
-TRANSFORMER_METHODS = ("pct", "ft", "dp", "sp", "mp")
-LEXICAL_METHODS = ("bilstm", "attention")
 
 
 def _field(default: Any, meaning: str, **limits: Any) -> Any:
@@ -22,7 +21,7 @@ def _field(default: Any, meaning: str, **limits: Any) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    method: str = _field("pct", "what to train", choices=TRANSFORMER_METHODS + LEXICAL_METHODS)
+    method: Method = _field(METHODS["pct"], f"what to train: {', '.join(METHODS)}, or MODULE:NAME of your own Method")
     model: str = _field(DEFAULT_MODEL, "an XLM-R checkpoint: a folder, or a hub name with an optional @revision")
     continue_from: str | None = _field(None, "start from this trained run's weights and settings")
     seed: int = _field(
@@ -78,15 +77,12 @@ class Settings:
     hidden_size: int = _field(200, "word-vector models: units in each layer", least=1)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "method", as_method(self.method))
         _check_fields(self)
         if self.schedule == "plateau" and self.warmup:
-            raise InputError("the plateau schedule has no warm-up. Pass --warmup 0.")
+            raise InputError(f"the plateau schedule has no warm-up. Pass {option('warmup', 0)}.")
         if self.corpus and self.scenario:
-            raise InputError("--corpus and --scenario each name the training pairs. Give one.")
-
-    @property
-    def is_lexical(self) -> bool:
-        return self.method in LEXICAL_METHODS
+            raise InputError(f"{option('corpus')} and {option('scenario')} each name the training pairs. Give one.")
 
     @property
     def needs_dev(self) -> bool:
@@ -95,10 +91,10 @@ class Settings:
     @property
     def templates(self) -> str:
         """The baselines ask every language in the source language's template; PCT asks each in its own."""
-        return "own" if self.method == "pct" or self.is_lexical else "source"
+        return "own" if self.method.cross_lingual else "source"
 
     def to_json(self) -> dict[str, Any]:
-        return {**dataclasses.asdict(self), "train_languages": list(self.train_languages)}
+        return {**vars(self), "method": self.method.name, "train_languages": list(self.train_languages)}
 
 
 @dataclass(frozen=True)

@@ -4,5 +4,3 @@ from pct_tf.tasks.languages import normalize_language
 from pct_tf.tasks.task import LabelWord, Prompt, Task
 from pct_tf.tasks.task_file import load_task, task_to_toml
 from pct_tf.tasks.template import Slot, Template
-
-__all__ = ["LabelWord", "Prompt", "Slot", "Task", "Template", "load_task", "normalize_language", "task_to_toml"]

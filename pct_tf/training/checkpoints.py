@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from pct_tf.errors import InputError
-from pct_tf.storage import read_versioned_json, remove_folder, replacing_folder, write_json
+from pct_tf.storage import creating_folder, read_versioned_json, remove_folder, write_json
 
 FORMAT_VERSION = 1
 _STATE = "state.json"
@@ -39,6 +39,11 @@ class Progress:
     best_score: list[float] | None = None
     lowest_dev_loss: float | None = None
     epochs_without_gain: int = 0
+
+    @property
+    def kept_row(self) -> dict[str, float]:
+        """The history's row for the weights that a finished run keeps."""
+        return next(row for row in self.history if row["step"] == (self.best_step or self.step))
 
 
 class Checkpoints:
@@ -88,7 +93,8 @@ class Checkpoints:
                 shards.append([])
             shards[-1].append(index)
         try:
-            with replacing_folder(path) as partial:
+            remove_folder(path)
+            with creating_folder(path) as partial:
                 for number, shard in enumerate(shards):
                     # On a CPU these are views, where `numpy()` would copy.
                     arrays = {str(index): np.asarray(variables[index].read_value()) for index in shard}

@@ -1,5 +1,6 @@
 """The training loop: steps, history, dev scores and checkpoints."""
 
+import functools
 import math
 import time
 from contextlib import nullcontext
@@ -9,13 +10,11 @@ import pandas as pd
 import tensorflow as tf
 from scipy.special import log_softmax
 
-from pct_tf.cloze import match_fit
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.runtime import peak_memory_gb
 from pct_tf.devices.strategy import Devices
 from pct_tf.errors import InputError
 from pct_tf.models.batching import BatchPlan
-from pct_tf.pairs import sample_rows
 from pct_tf.progress import muted_notices, notice, progress_bar
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.predictor import Predictor
@@ -81,6 +80,14 @@ class Trainer:
             ) from None
         if self.devices.is_chief:
             self.checkpoints.restore_best(progress, self.weights)
+        # The optimizer's state is twice the size of the model, and is no longer needed.
+        self.classifier.model.optimizer = None
+        self.classifier.announce()
+        if progress.kept_row.get("dev_labels_used") == 1 and self.data.record["dev_rows"] > 1:
+            notice(
+                "the model answers the same label for every dev pair, so it has learned nothing useful. "
+                "Try more epochs or pairs, or a lower learning rate."
+            )
         return progress
 
     def _steps(self) -> None:
@@ -125,6 +132,7 @@ class Trainer:
         return current_rate(self.optimizer, self.progress.step - 1)
 
     def _log(self, metrics: dict[str, float], steps: int) -> None:
+        """Add steps to the history. At the end of an epoch, also refit the classifier and score the dev pairs."""
         progress = self.progress
         progress.unlogged += [metrics] * steps
         ends_epoch = progress.step % self.plan.steps_per_epoch == 0
@@ -132,8 +140,8 @@ class Trainer:
             return
         row = {"step": progress.step, "epoch": progress.step / self.plan.steps_per_epoch, "learning_rate": self._rate()}
         row |= {name: float(np.mean([each[name] for each in progress.unlogged])) for name in metrics}
-        if self.settings.match_share and ends_epoch and (self.data.dev is not None or self._finished()):
-            self._fit_match()
+        if ends_epoch and (self.data.dev is not None or self._finished()):
+            self.classifier.refit(self.data.train, functools.partial(self._compute, seen_before=True))
         if ends_epoch and self.data.dev is not None:
             row |= self._score_dev(self.data.dev)
         progress.history.append(row)
@@ -147,23 +155,12 @@ class Trainer:
             self.events.flush()
 
     def _compute(self, output: str, pairs: pd.DataFrame, seen_before: bool) -> np.ndarray:
-        """What there is to say of some pairs, such as how many were cut, is said once."""
+        """Run the model on some pairs. Notices about them, such as how many were cut, come only the first time."""
         self.classifier.announce()
         values = self.predictor.compute(output, pairs)
         with muted_notices() if seen_before else nullcontext():
             self.classifier.announce()
         return values
-
-    def _fit_match(self) -> None:
-        pairs, match = self.data.train, self.classifier.model.token_match
-        if len(pairs) > match_fit.MOST_PAIRS:
-            pairs = sample_rows(pairs, match_fit.MOST_PAIRS, self.settings.seed)
-        scores = self._compute("match_scores", pairs, seen_before=True)
-        if not np.isfinite(scores).all():
-            raise NotFiniteError
-        slopes, intercepts = match_fit.fit_match(scores, pairs["label"].to_numpy(), match.slopes.shape[0])
-        match.slopes.assign(slopes)
-        match.intercepts.assign(intercepts)
 
     def _score_dev(self, dev: pd.DataFrame) -> dict[str, float]:
         """Score the dev pairs, keep the weights if they are the best yet, and lower the rate on a plateau."""

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import tensorflow as tf
-from transformers import TFXLMRobertaForMaskedLM, XLMRobertaConfig
 
-from pct_tf.backbone.tokenizer import END, START
+from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
+from pct_tf.backbone.xlm_roberta.network import XLMRobertaNetwork
 from pct_tf.cloze.pct import PCTModel
 from pct_tf.devices.strategy import Devices
 from pct_tf.errors import InputError
@@ -22,12 +22,12 @@ def trial_losses(devices: Devices, precision: str) -> tuple[float, float]:
     """The loss of a two-layer model on one made-up batch, before and after a few updates."""
     shape = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     with devices.strategy.scope():
-        backbone = TFXLMRobertaForMaskedLM(XLMRobertaConfig(vocab_size=_VOCABULARY, type_vocab_size=1, **shape))
-        backbone.build(None)
+        backbone = XLMRobertaNetwork.build_stock_model({"vocab_size": _VOCABULARY, "type_vocab_size": 1, **shape})
         model = PCTModel(backbone, [4, 5], precision=precision)
         settings = Settings(learning_rate=0.01, schedule="constant", precision=precision)
         model.compile(optimizer=make_optimizer(settings, 1, model.trainable_variables)[0])
-    row = [START, 6, _VOCABULARY - 1, END, START, 7, _VOCABULARY - 1, END]
+    start, end = XLM_ROBERTA.special.start, XLM_ROBERTA.special.end
+    row = [start, 6, _VOCABULARY - 1, end, start, 7, _VOCABULARY - 1, end]
     replicas = devices.replicas
     batch = {
         "input_ids": np.tile(np.array(row, np.int32), (replicas, 1, 1)),

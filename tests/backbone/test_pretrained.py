@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 from pct_tf import InputError
 from pct_tf.backbone.pretrained import Pretrained
-from pct_tf.backbone.weights import load_backbone, torch_weights
+from pct_tf.backbone.weights import by_torch_name, load_backbone, torch_weights
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def test_every_weight_loads_and_saves_under_its_own_name(tiny_model):
     backbone, stored = load_backbone(Pretrained.locate(tiny_model)), load_file(tiny_model / "model.safetensors")
     # Keras builds the head again on its first call, which would zero its bias.
     backbone(input_ids=np.array([[0, 5, 2]], np.int32))
-    np.testing.assert_equal(torch_weights(backbone.weights), stored)
+    np.testing.assert_equal(torch_weights(by_torch_name(backbone.weights)), stored)
 
 
 def test_infoxlm_is_fetched_at_its_safetensors_revision_and_loads_in_its_shape(copy, monkeypatch):
@@ -55,7 +55,7 @@ def test_a_sharded_checkpoint_loads(copy):
     for file in set(places.values()):
         save_file({name: tensors[name] for name in tensors if places[name] == file}, copy / file)
     (copy / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
-    np.testing.assert_equal(torch_weights(load_backbone(Pretrained.locate(copy)).weights), tensors)
+    np.testing.assert_equal(torch_weights(by_torch_name(load_backbone(Pretrained.locate(copy)).weights)), tensors)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import tf_keras as keras
 
 import pct_tf
 from pct_tf import corpus
-from pct_tf.backbone.tokenizer import PAD
 from pct_tf.cloze.classifier import paired_questions, question_builder
 from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.layout import Layout
@@ -17,6 +16,7 @@ from pct_tf.models.losses import pct_losses
 from pct_tf.settings.settings import DEFAULT_MODEL, Settings
 from pct_tf.tasks import load_task
 from tests import tiny
+from tests.tiny import PAD
 
 
 def questions_of(model, pairs, layout):
@@ -142,7 +142,7 @@ def test_packed_logits_equal_the_stock_models_on_xlm_r_base(real_data):
     np.testing.assert_allclose(model.vocabulary_logits(part, Dropout()), expected, atol=1e-3)
     np.testing.assert_allclose(model.label_logits(part, Dropout()), expected[:, model.word_ids[:, 0]], atol=1e-3)
 
-    tokenizer = make_setup(load_task("xnli"), Settings(), DEFAULT_MODEL).tokenizer
+    tokenizer = make_setup(load_task("xnli"), Settings(), DEFAULT_MODEL).pretrained.tokenizer
     start = [0, *tokenizer.encode("The capital of France is")]
     ids = [*start, tokenizer.mask, *tokenizer.encode("."), 2]
     logits = model.vocabulary_logits({"input_ids": tf.constant([ids]), "slots": tf.constant([[len(start)]])}, Dropout())

@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pct_tf import InputError, corpus
-from pct_tf.backbone.tokenizer import PAD, START
 from pct_tf.cloze.classifier import paired_questions, question_builder
 from pct_tf.cloze.packing import pack
 from pct_tf.cloze.pipeline import prediction_batches
@@ -16,6 +15,7 @@ from pct_tf.models.batching import FILLER, BatchPlan
 from pct_tf.settings.settings import DEFAULT_MODEL, Settings
 from pct_tf.tasks import load_task
 from tests import tiny
+from tests.tiny import PAD, START
 
 TASK = load_task("xnli")
 LANGUAGES = list(TASK.prompt().templates)

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from transformers import XLMRobertaTokenizer
 
 import pct_tf
-from pct_tf.backbone.pretrained import locate_tokenizer
-from pct_tf.backbone.tokenizer import END, PAD, START, Tokenizer
+from pct_tf.backbone.hub import required_file
+from pct_tf.backbone.pretrained import load_tokenizer
 from pct_tf.cloze.questions import QuestionBuilder
 from pct_tf.settings.settings import DEFAULT_MODEL
 from pct_tf.tasks import LabelWord, load_task
 from tests import tiny
+from tests.tiny import END, PAD, START
 
 TEMPLATES = load_task("xnli").prompt().templates
 LIMIT = 48
@@ -21,7 +22,7 @@ LIMIT = 48
 
 @pytest.fixture(scope="module")
 def tokenizer(tiny_model):
-    return Tokenizer(locate_tokenizer(str(tiny_model)))
+    return load_tokenizer(tiny_model)
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +116,7 @@ def test_the_known_example_and_label_pieces():
     question = pct_tf.prompt("xnli", "EN", "A man plays a guitar.", "A person makes music.")
     expected = "0 62 332 11301 7 10 101275 5 2 2 68185 12 62 3445 30482 19612 5 32 130373 12 250001 2"
     assert (" ".join(map(str, question["input_ids"])), question["mask_position"]) == (expected, 20)
-    task, tokenizer = load_task("xnli"), Tokenizer(locate_tokenizer(DEFAULT_MODEL))
+    task, tokenizer = load_task("xnli"), load_tokenizer(DEFAULT_MODEL)
     assert tokenizer.label_ids(task.labels, task.prompt().words) == ((63736,), (11354,), (157,))
     assert list(map(len, tokenizer.label_ids(task.labels, task.prompt("wordless").words))) == [18, 17, 20]
     cut = pct_tf.prompt("xnli", "en", "A man plays. " * 100, "A person makes music.")
@@ -125,8 +126,8 @@ def test_the_known_example_and_label_pieces():
 @pytest.mark.real
 @pytest.mark.parametrize(("name", "folder"), [("xnli", "xnli"), ("pawsx", "paws-x")])
 def test_ids_equal_the_stock_tokenizers_on_real_pairs(real_data, name, folder):
-    file, templates = locate_tokenizer(DEFAULT_MODEL), load_task(name).prompt().templates
-    stock, tokenizer = XLMRobertaTokenizer(str(file)), Tokenizer(file)
+    file, templates = required_file(DEFAULT_MODEL, "sentencepiece.bpe.model"), load_task(name).prompt().templates
+    stock, tokenizer = XLMRobertaTokenizer(str(file)), load_tokenizer(DEFAULT_MODEL)
     builder, ties = QuestionBuilder(tokenizer, templates, 512), 0
     for number, (language, template) in enumerate(templates.items()):
         table = pd.read_parquet(next((real_data / folder / language).glob("validation-*")))[::5]

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 import pct_tf
 from pct_tf.backbone.weights import load_backbone
+from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
 from pct_tf.cloze.classifier import question_builder
 from pct_tf.cloze.pipeline import prediction_batches
 from pct_tf.cloze.setup import make_setup
@@ -54,4 +55,6 @@ def test_packed_answers_equal_the_plain_computation(tmp_path, fixed_shapes):
 def test_a_copy_scores_1_and_an_empty_side_0():
     ids = tf.constant([[0, 5, 6, 9, 6, 5, 2, 0, 9, 5, 2, 0, 5, 9, 2, 1]])
     states = tf.gather(tf.random.stateless_normal([10, 8], [1, 2]), ids)
-    np.testing.assert_allclose(match_scores(states, ids, tf.constant([3, 8, 13])), [1, 0, 0], atol=1e-6)
+    np.testing.assert_allclose(
+        match_scores(states, ids, tf.constant([3, 8, 13]), XLM_ROBERTA.special), [1, 0, 0], atol=1e-6
+    )

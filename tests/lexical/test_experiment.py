@@ -7,7 +7,7 @@ import pytest
 
 from experiments import run_lexical
 from experiments.dissertation import shared_space
-from experiments.runner import grid
+from experiments.runner import process
 from pct_tf.analysis import read_results
 from pct_tf.training import loop
 from pct_tf.vectors.skipgram import SkipGramSettings
@@ -24,7 +24,7 @@ def flags(made_up_data, tmp_path):
 @pytest.mark.slow
 def test_it_prints_each_table_and_a_second_call_trains_nothing(flags, made_up_data, tmp_path, monkeypatch, capsys):
     # In this process, which spares each run an import of TensorFlow.
-    monkeypatch.setattr(grid, "_in_new_process", grid.run_job)
+    monkeypatch.setattr(process, "in_new_process", lambda name, function: function())
     words = [*flags, "--text", str(made_up_data / "text"), "--results", str(tmp_path / "results"), "--drop-weights"]
     assert run_lexical.main(words) == 0
     first = capsys.readouterr().out

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 import pct_tf
 from pct_tf.export.model_card import model_card
 from pct_tf.run.calibration import Calibration
+from pct_tf.settings.method import METHODS
 from pct_tf.tasks import normalize_language
 from tests import tiny
 from tests.lexical import made_up
@@ -62,11 +63,11 @@ def test_a_tasks_words_stay_text_in_the_card():
     manifest = {"task": words, "method": "pct", "labels": [words], "source_language": "en", "max_length": 8}
     manifest |= {"templates": {"en": words}, "label_words": [["`"]], "label_ids": [[5]], "offsets": {}}
     manifest["token_match"] = None
-    card = model_card(manifest, "/home/someone/model", [])
+    card = model_card(manifest, METHODS["pct"], "/home/someone/model", [])
     assert "| ``` a\\|b ``<b>x</b>\\n# heading ``` | `` ` `` | 5 |" in card
     assert card.count("<b>") == card.count("``` a") == 4
     assert "\n# heading" not in card and "someone" not in card
-    assert "\nbase_model: owner/model\n" in model_card(manifest, "owner/model@abc", [])
+    assert "\nbase_model: owner/model\n" in model_card(manifest, METHODS["pct"], "owner/model@abc", [])
 
 
 @pytest.mark.slow

@@ -11,15 +11,16 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import pct_tf
-from pct_tf.backbone.tokenizer import PAD
 from pct_tf.cli.main import main
 from pct_tf.cloze.graph_packing import pack_in_graph
 from pct_tf.export import folders
 from pct_tf.export.loaded import LoadedModel
+from pct_tf.storage import creating_folder
 from tests import tiny
 from tests.lexical import made_up
 from tests.processes import pct
 from tests.serving import cases
+from tests.tiny import PAD
 
 # From sentencepiece_tokenizer_cc, which is in tensorflow-text's ops_lib, which the stock server links.
 LINKED_TEXT_OPS = {"SentencepieceOp", "SentencepieceTokenizeOp"}
@@ -169,7 +170,7 @@ def test_an_unknown_format_is_refused(run, tmp_path):
 
 
 def test_a_folder_that_appears_meanwhile_is_not_overwritten(tmp_path):
-    with pytest.raises(pct_tf.InputError, match="Export again"), folders.creating(tmp_path / "1") as partial:
+    with pytest.raises(pct_tf.InputError, match="Try again"), creating_folder(tmp_path / "1") as partial:
         (partial / "ours").touch()
         (tmp_path / "1/theirs").mkdir(parents=True)
     assert [path.name for path in tmp_path.rglob("*")] == ["1", "theirs"]
@@ -188,7 +189,7 @@ def test_a_later_or_damaged_export_is_refused(version, tmp_path):
 @pytest.mark.parametrize("lengths", [[7], [300, 5, 5], [128] * 3, np.random.default_rng(0).integers(25, 90, 64)])
 def test_packing_keeps_each_question_whole_in_one_row(lengths):
     ids = np.arange(10, 10 + sum(lengths), dtype=np.int32)
-    rows, starts = (each.numpy() for each in pack_in_graph(tf.constant(ids), tf.constant(lengths, tf.int32)))
+    rows, starts = (each.numpy() for each in pack_in_graph(tf.constant(ids), tf.constant(lengths, tf.int32), PAD))
     places = zip(*np.divmod(starts, rows.shape[1]), lengths, strict=True)
     np.testing.assert_array_equal(np.concatenate([rows[row, at : at + length] for row, at, length in places]), ids)
     assert (rows != PAD).sum() == len(ids)

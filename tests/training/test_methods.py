@@ -11,9 +11,11 @@ from safetensors.numpy import load_file
 import pct_tf
 from pct_tf.cloze.setup import make_setup, method_prompt
 from pct_tf.settings import presets
+from pct_tf.settings.method import METHODS
 from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Slot, load_task
 from pct_tf.training.optimizers import WarmUpAndDecay, make_optimizer
+from pct_tf.training.plan import make_plan
 from tests import tiny
 from tests.contract import check_contract
 
@@ -89,7 +91,7 @@ def test_frozen_embeddings_stay_as_pretrained(tiny_model, tmp_path):
 
 
 def test_a_task_with_no_baseline_patterns_gets_them_from_its_own():
-    soft, mixed = (str(method_prompt(PAWSX, method, "default").templates["en"]) for method in ("sp", "mp"))
+    soft, mixed = (str(method_prompt(PAWSX, METHODS[method], "default").templates["en"]) for method in ("sp", "mp"))
     assert soft == str(XNLI.prompt("soft").templates["en"])
     assert mixed.endswith("paraphrase or not? Answer: {soft}{soft}{soft}{soft}{mask}")
 
@@ -107,8 +109,22 @@ def test_a_task_with_no_baseline_patterns_gets_them_from_its_own():
 def test_presets_are_the_papers(preset, expected):
     s = presets.resolve(XNLI, preset, {})
     assert (s.optimizer, s.learning_rate, s.batch_size, s.epochs, s.keep, s.schedule, s.warmup) == expected
-    assert (s.method, s.softmax, s.max_length, s.dropout, s.consistency_weight) == ("pct", "vocabulary", 128, 0.1, 1)
+    assert (s.method.name, s.softmax, s.max_length, s.dropout, s.consistency_weight) == (
+        "pct",
+        "vocabulary",
+        128,
+        0.1,
+        1,
+    )
     assert not (s.fresh_templates or s.recut_batches or s.freeze_embeddings or s.match_share or s.calibration_pairs)
+
+
+@pytest.mark.parametrize(
+    ("name", "layers", "preset"), [("large-ears", 2, "paper-fullshot"), ("mine", 24, "paper-large")]
+)
+def test_a_models_depth_chooses_its_preset_and_its_name_does_not(tiny_data, tmp_path, name, layers, preset):
+    model = tiny.write_checkpoint(tmp_path / name, hidden=2, layers=layers)
+    assert make_plan("xnli", out=tmp_path / "run", data_dir=tiny_data, model=model).preset == preset
 
 
 def test_a_flag_overrides_its_preset_and_is_recorded_as_a_change():

@@ -10,6 +10,7 @@ from scipy.special import softmax
 import pct_tf
 from pct_tf.run.calibration import fit_offset
 from pct_tf.run.folder import RunFolder
+from pct_tf.settings.presets import PRESETS
 from tests import tiny
 
 ROWS = tiny.labelled(tiny.make_pairs(24))
@@ -82,6 +83,14 @@ def test_other_settings_or_pairs_on_the_same_folder_are_refused_by_name(run, tin
     assert (run.path / "model" / "model.safetensors").stat().st_mtime_ns == written
 
 
+def test_a_run_keeps_the_values_that_its_preset_had_when_it_began(run, tiny_model, monkeypatch):
+    same = {"train": ROWS, "model": tiny_model, "preset": "paper-fullshot", "batch_size": 12, "learning_rate": 0.02}
+    monkeypatch.setitem(PRESETS, "paper-fullshot", {**PRESETS["paper-fullshot"], "warmup": 0.5, "prompt": "mask-last"})
+    assert pct_tf.train("xnli", **same, epochs=40, out=run.path).path == run.path
+    with pytest.raises(pct_tf.InputError, match=r"another run: epochs is 40 there and 2 now\. "):
+        pct_tf.train("xnli", **same, out=run.path)
+
+
 def test_only_one_process_writes_to_a_run(tiny_model, tmp_path):
     with RunFolder(tmp_path).locked(), pytest.raises(pct_tf.InputError, match="another process"):
         pct_tf.train("xnli", train=ROWS, model=tiny_model, out=tmp_path)
@@ -94,7 +103,7 @@ def test_a_label_with_no_pair_is_refused(tiny_model, tmp_path):
 
 
 def test_a_newer_run_format_is_refused(run):
-    RunFolder(run.path).update(format_version=2)
+    RunFolder(run.path).update(format_version=3)
     with pytest.raises(pct_tf.InputError, match="Upgrade"):
         pct_tf.load(run.path)
 

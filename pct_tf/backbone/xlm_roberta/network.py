@@ -5,26 +5,60 @@ block-diagonal attention mask follow from the ids alone. A plain padded batch is
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
+from transformers import TFXLMRobertaForMaskedLM, XLMRobertaConfig
 
-from pct_tf.backbone.pretrained import match_depth
-from pct_tf.backbone.tokenizer import PAD, START
+from pct_tf.backbone.architecture import Config, Encoded
+from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
 from pct_tf.models.dropout import Dropout
-from pct_tf.models.kernels import add_and_norm, attend, gelu, layer_norm, take
-
-
-class Encoded(NamedTuple):
-    # The last layer's. [slots, hidden]
-    at_slots: tf.Tensor
-    # Every token's, after the layers that the token match reads. [rows, width, hidden]
-    middle: tf.Tensor
+from pct_tf.models.kernels import add_and_norm, attend, dense, gelu, layer_norm, take
 
 
 @dataclass(frozen=True)
-class Encoder:
-    """One forward pass: `roberta` is a TFXLMRobertaMainLayer, and `fuse` compiles the element-wise pieces."""
+class XLMRobertaNetwork:
+    """All that a method asks of a backbone, computed on the variables of a stock transformers model."""
+
+    stock: TFXLMRobertaForMaskedLM
+
+    @staticmethod
+    def build_stock_model(config: Config) -> TFXLMRobertaForMaskedLM:
+        stock = TFXLMRobertaForMaskedLM(XLMRobertaConfig.from_dict(dict(config)))
+        stock.build(None)
+        # The head makes a new bias of zeros whenever it is built, and Keras builds a layer on its first call.
+        stock.lm_head.build = lambda input_shape=None: None
+        return stock
+
+    @property
+    def word_embeddings(self) -> tf.Variable:
+        return self.stock.roberta.embeddings.weight
+
+    @property
+    def word_bias(self) -> tf.Variable:
+        return self.stock.lm_head.bias
+
+    def set_trainable(self, *, embeddings: bool, lm_head: bool) -> None:
+        if not lm_head:
+            # First, since the LM head holds the embeddings and passes this on to them.
+            self.stock.lm_head.trainable = False
+        self.stock.roberta.embeddings.trainable = embeddings
+
+    def encode(
+        self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor, dropout: Dropout, dtype: tf.DType, fuse: bool
+    ) -> Encoded:
+        """Packed input_ids [rows, width], their embeddings, and slots [n] as row * width + column."""
+        return _ForwardPass(self.stock.roberta, dropout, dtype, fuse)(input_ids, words, slots)
+
+    def transform_for_words(self, states: tf.Tensor) -> tf.Tensor:
+        """The LM head, up to its product with the word embeddings. [n, hidden] -> [n, hidden]"""
+        head, norm = self.stock.lm_head, self.stock.lm_head.layer_norm
+        return layer_norm(gelu(dense(head.dense, states), fuse=False), norm.gamma, norm.beta, norm.epsilon)
+
+
+@dataclass(frozen=True)
+class _ForwardPass:
+    """`roberta` is a TFXLMRobertaMainLayer, and `fuse` compiles the element-wise pieces."""
 
     roberta: Any
     dropout: Dropout
@@ -32,27 +66,26 @@ class Encoder:
     fuse: bool
 
     def __call__(self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor) -> Encoded:
-        """input_ids [rows, width], their embeddings, and slots [n] as row * width + column."""
-        width = tf.shape(input_ids)[1]
-        question = tf.where(input_ids == PAD, 0, tf.cumsum(tf.cast(input_ids == START, tf.int32), axis=1))
+        width, start, pad = tf.shape(input_ids)[1], XLM_ROBERTA.special.start, XLM_ROBERTA.special.pad
+        question = tf.where(input_ids == pad, 0, tf.cumsum(tf.cast(input_ids == start, tf.int32), axis=1))
         visible = question[:, :, None] == question[:, None, :]
         earlier = tf.range(width)[None, :] < tf.range(width)[:, None]
-        positions = tf.where(input_ids == PAD, PAD, PAD + 1 + tf.reduce_sum(tf.cast(visible & earlier, tf.int32), -1))
+        positions = tf.where(input_ids == pad, pad, pad + 1 + tf.reduce_sum(tf.cast(visible & earlier, tf.int32), -1))
 
-        states = middle = self._embed(words, positions)
+        states = self._embed(words, positions)
+        by_depth = [states]
         *layers, last = self.roberta.encoder.layer
-        for depth, layer in enumerate(layers, 1):
+        for layer in layers:
             keys, values = self._keys_and_values(layer, states)
             states = self._layer(layer, states, keys, values, visible, self.fuse)
-            if depth == match_depth(len(layers) + 1):
-                middle = states
+            by_depth.append(states)
 
         # Of the last layer only the slots' states are read, so the other tokens give just keys and values.
         # The number of slots changes from batch to batch, and would be compiled for again and again: no fusing.
         keys, values = (take(each, slots // width) for each in self._keys_and_values(last, states))
         states = take(tf.reshape(states, [-1, 1, states.shape[-1]]), slots)
         visible = tf.gather(tf.reshape(visible, [-1, 1, width]), slots)
-        return Encoded(tf.squeeze(self._layer(last, states, keys, values, visible, fuse=False), 1), middle)
+        return Encoded(tf.squeeze(self._layer(last, states, keys, values, visible, fuse=False), 1), by_depth)
 
     def _embed(self, words: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
         layer = self.roberta.embeddings
@@ -91,11 +124,3 @@ class Encoder:
             epsilon=norm.epsilon,
             fuse=fuse,
         )
-
-
-def dense(layer: Any, inputs: tf.Tensor) -> tf.Tensor:
-    """A Keras Dense layer as one flat matrix product in the inputs' precision, with no activation."""
-    flat = tf.reshape(inputs, [-1, inputs.shape[-1]])
-    outputs = tf.nn.bias_add(tf.matmul(flat, tf.cast(layer.kernel, inputs.dtype)), tf.cast(layer.bias, inputs.dtype))
-    shaped = tf.reshape(outputs, tf.concat([tf.shape(inputs)[:-1], [layer.units]], 0))
-    return tf.ensure_shape(shaped, [*inputs.shape[:-1], layer.units])

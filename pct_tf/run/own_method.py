@@ -1,0 +1,29 @@
+"""A user's own method, named as MODULE:NAME. Only a name that the user gives is imported, never one from a run."""
+
+import importlib
+import os
+import sys
+
+from pct_tf.devices.strategy import load_tensorflow
+from pct_tf.errors import InputError
+from pct_tf.settings.method import Method, as_method
+
+
+def find_method(method: str | Method, strategy: str) -> Method:
+    """A Method as it is, a built-in one by name, or NAME from a module on Python's path or in the current folder."""
+    if not isinstance(method, str) or ":" not in method:
+        return as_method(method)
+    module_name, _, name = method.partition(":")
+    if not all(word.isidentifier() for word in (*module_name.split("."), name)) or module_name.endswith(".py"):
+        raise InputError(f"{method!r} is not of the form MODULE:NAME. For METHOD in ideas/js.py, give ideas.js:METHOD.")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    # The module will import TensorFlow, and a TPU must be made ready before that.
+    load_tensorflow(strategy)
+    try:
+        found = getattr(importlib.import_module(module_name), name, None)
+    except ModuleNotFoundError as error:
+        raise InputError(f"cannot import {module_name} from {os.getcwd()} or Python's path: {error}.") from error
+    if not isinstance(found, Method):
+        raise InputError(f'{method} is not a Method. In that module, write: {name} = pct_tf.Method("NAME", SUBCLASS)')
+    return as_method(found)

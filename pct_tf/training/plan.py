@@ -1,0 +1,105 @@
+"""All that is decided and checked about a run before TensorFlow starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pct_tf.backbone.pretrained import read_config
+from pct_tf.corpus import training_data
+from pct_tf.corpus.training_data import TrainingData
+from pct_tf.devices.detection import choose
+from pct_tf.errors import InputError, import_extra, option
+from pct_tf.pairs import ReadOptions, read_pairs
+from pct_tf.progress import notice
+from pct_tf.run.folder import RunFolder
+from pct_tf.run.own_method import find_method
+from pct_tf.settings import presets
+from pct_tf.settings.settings import Execution, Settings, field_names, from_mapping
+from pct_tf.tasks import Task, load_task
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: RunFolder
+    # The folder's state when the plan was made.
+    state: str
+    task: Task
+    preset: str | None
+    preset_was_named: bool
+    settings: Settings
+    execution: Execution
+    # The run that this one goes on from.
+    earlier: RunFolder | None
+    # Either the user's pairs, or the folder of the task's benchmark.
+    own_train: pd.DataFrame | None
+    own_dev: pd.DataFrame | None
+    data_dir: str | Path | None
+
+    def load_data(self) -> TrainingData:
+        if self.own_train is not None:
+            return training_data.from_tables(self.task, self.settings, self.own_train, self.own_dev)
+        return training_data.from_benchmark(self.task, self.settings, self.data_dir or "")
+
+    def record(self, data: TrainingData) -> dict[str, Any]:
+        """What run.json says of a run from its start."""
+        return {
+            "preset": self.preset,
+            "preset_was_named": self.preset_was_named,
+            "settings": self.settings.to_json(),
+            "own_method": self.settings.method.to_record(),
+            "changed": presets.changed_settings(self.task, self.preset, self.settings),
+            "data": data.record,
+        }
+
+
+def make_plan(task: str | Path | Task, out: str | Path, **arguments: Any) -> Plan:
+    """Check the arguments of `pct_tf.train`, read the user's pairs, and work out the settings. Nothing is written."""
+    train, dev, data_dir, preset = (arguments.pop(name, None) for name in ("train", "dev", "data_dir", "preset"))
+    reading = arguments.pop("read_options", None) or ReadOptions()
+    if (train is None) == (data_dir is None) or (dev is not None and train is None):
+        raise InputError(
+            f"give either {option('train', flag='--train FILE')}, with {option('dev', flag='--dev FILE')} "
+            f"if you have one, or {option('data_dir', flag='--data-dir DIR')}."
+        )
+    presets.check_preset(preset)
+    task, folder = load_task(task), RunFolder(out)
+    folder.check_usable()
+    execution, overrides = _split_options(arguments)
+    own_train, own_dev = (None if pairs is None else read_pairs(pairs, task, reading) for pairs in (train, dev))
+
+    earlier = RunFolder(overrides["continue_from"]) if "continue_from" in overrides else None
+    if earlier and earlier.task().labels != task.labels:
+        raise InputError(f"{earlier.path} has the labels {earlier.task().labels}, and the task has {task.labels}.")
+    state, named = folder.state(), preset is not None
+    begun = {} if state == "new" else folder.record()
+    if not named and not earlier:
+        # A run goes on with the default that it began with, even if this release would choose another.
+        kept = None if begun.get("preset_was_named") else begun.get("preset")
+        preset = kept or presets.default_preset(task, overrides, None if own_train is None else len(own_train), _layers)
+        notice(f"no preset was named, so this run uses {preset}.")
+    settings = presets.resolve(task, preset, overrides, earlier.settings() if earlier else None)
+    preset = preset or (earlier.record()["preset"] if earlier else None)
+    if begun and begun["preset"] == preset and (named or not earlier):
+        settings = presets.as_begun(settings, folder.settings(), {*overrides, *begun["changed"]})
+    if state != "trained" and settings.method.class_name and not settings.method.model:
+        raise InputError(f"to train with {settings.method.summary}, pass it as {option('method')}.")
+    return Plan(folder, state, task, preset, named, settings, execution, earlier, own_train, own_dev, data_dir)
+
+
+def _split_options(options: Mapping[str, Any]) -> tuple[Execution, dict[str, Any]]:
+    """The execution, checked against this machine, and the options that are left, which override the preset."""
+    given = {name: value for name, value in options.items() if value is not None}
+    execution = from_mapping(Execution, {name: given.pop(name) for name in field_names(Execution) if name in given})
+    choose(execution.strategy)
+    if execution.tensorboard:
+        import_extra("tensorboard", "tensorboard")
+    if "method" in given:
+        given["method"] = find_method(given["method"], execution.strategy)
+    return execution, given
+
+
+def _layers(model: str) -> int:
+    return read_config(model)["num_hidden_layers"]
