@@ -20,6 +20,7 @@ Result = dict[str, Any]
 
 FORMAT_VERSION = 1
 HISTORY_ROWS = 60
+_IF_DAMAGED = "Delete it, and score the run again with `pct evaluate`."
 _REQUIRED: dict[str, Any] = {
     "languages": dict,
     "average": float | int,
@@ -85,7 +86,7 @@ def read_results(paths: Iterable[str | Path]) -> list[Result]:
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path} does not exist. Name a run folder, a result file, or a folder that holds them.")
-        found = _in_folder(path) if path.is_dir() else [_checked(read_versioned_json(path, FORMAT_VERSION), path)]
+        found = _in_folder(path) if path.is_dir() else [_read(path)]
         if not found and _is_run(path):
             raise InputError(f"the run {path} has not been scored yet. Run `pct evaluate {path}` first.")
         if not found:
@@ -103,7 +104,7 @@ def _is_run(folder: Path) -> bool:
 def _in_folder(folder: Path) -> list[Result]:
     if _is_run(folder):
         files = sorted(folder.glob("evaluations/[!.]*.json"))
-        return [_checked(read_versioned_json(file, FORMAT_VERSION), file) for file in files]
+        return [_read(file) for file in files]
     results = []
     for path in sorted(folder.glob("[!.]*")):
         if path.is_dir() and not path.is_symlink():
@@ -116,7 +117,7 @@ def _in_folder(folder: Path) -> list[Result]:
         elif path.suffix == ".json" and _is_other_json(path):
             notice(f"left out {path}, which is not the result of an evaluation.")
         elif path.suffix == ".json":
-            results.append(_checked(read_versioned_json(path, FORMAT_VERSION), path))
+            results.append(_read(path))
     return results
 
 
@@ -129,23 +130,41 @@ def _is_other_json(path: Path) -> bool:
     return not (isinstance(value, dict) and "languages" in value and "run" in value)
 
 
-def _checked(result: Result, path: Path) -> Result:
-    fix = "Name a file from a run's evaluations folder, or run `pct evaluate` again."
+def _read(path: Path) -> Result:
+    """Read one result file. Inside a run, it takes the present name of the run's folder."""
+    try:
+        result = read_versioned_json(path, FORMAT_VERSION)
+    except InputError as error:
+        if isinstance(error.__cause__, ValueError):
+            raise InputError(f"{path} is empty, cut short or otherwise not valid JSON. {_IF_DAMAGED}") from error
+        raise
+    _check(result, path)
+    evaluations, run = path.resolve().parent, result["run"]
+    folder = evaluations.parent
+    if evaluations.name == "evaluations" and (folder / "run.json").is_file() and run.get("name") != folder.name:
+        # A run that was fine-tuned from this one knows it by its former name.
+        run.update(former_name=run.get("name"), name=folder.name)
+    return result
+
+
+def _check(result: Result, path: Path) -> None:
     for key, kind in _REQUIRED.items():
         if not isinstance(result.get(key), kind):
-            raise InputError(f"{path} is not the result of an evaluation: it has no {key!r}. {fix}")
+            raise InputError(
+                f"{path} is not the result of an evaluation: it has no {key!r}. "
+                "Name a file from a run's evaluations folder, or move this one away."
+            )
     try:
         whole = bool(result["languages"]) and all(
             {"accuracy", "interval", "macro_f1", "per_label"} <= scores.keys()
             and group in result["test"]["pair_hashes"]
-            and {len(part) for part in pair_record(result, group)} == {scores["n"]}
+            and {len(part) for part in pair_record(result, group)} == {scores["n"]} == {np.sum(scores["confusion"])}
             for group, scores in result["languages"].items()
         )
     except (AttributeError, LookupError, TypeError, ValueError):
         whole = False
     if not whole or not {"interval", "macro_f1", "per_label", "confusion", "history"} <= result.keys():
-        raise InputError(f"{path} is damaged: some of its scores or pair records are missing. {fix}")
-    return result
+        raise InputError(f"{path} is damaged: some of its scores or pair records are missing. {_IF_DAMAGED}")
 
 
 def _thinned(history: list[dict[str, Any]]) -> list[dict[str, Any]]:

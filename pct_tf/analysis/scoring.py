@@ -16,6 +16,9 @@ from pct_tf.progress import notice
 
 NO_LABEL = -1
 COLUMNS = ("premise", "hypothesis", "label", "group", "pair_id", "prediction")
+COLLAPSED_SHARE = 0.9
+# Among fewer pairs than this, one answer for all may be chance.
+_FEWEST_FOR_COLLAPSE = 10
 
 
 def score(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, Any]:
@@ -61,6 +64,19 @@ def score(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, Any]:
         "confusion": np.sum([each["confusion"] for each in scores], axis=0).tolist(),
         "labels": list(labels),
     }
+
+
+def collapsed_groups(result: dict[str, Any]) -> list[str]:
+    """List the groups in which nearly every pair got the same answer, though the true labels are not so lopsided."""
+    groups = []
+    for group, scores in result["languages"].items():
+        confusion, pairs = np.array(scores["confusion"]), scores["n"]
+        commonest = confusion.sum(axis=0).argmax()
+        answered, true = confusion[:, commonest].sum(), confusion[commonest : commonest + 1].sum()
+        lopsided = answered / pairs >= COLLAPSED_SHARE and 2 * (pairs - answered) < pairs - true
+        if lopsided and pairs >= _FEWEST_FOR_COLLAPSE:
+            groups.append(group)
+    return groups
 
 
 def group_rows(table: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -58,17 +58,26 @@ def accuracy_interval(replicates: np.ndarray, accuracy: float, pairs: int, clust
     return [float(np.clip(centre - half, 0, accuracy)), float(np.clip(centre + half, accuracy, 1))]
 
 
-def paired_t_test(first: Sequence[float], second: Sequence[float]) -> float | None:
+def paired_t_test(first: np.ndarray, second: np.ndarray) -> float | None:
     """The two-tailed p-value over languages, as in Qi et al. None where the differences do not vary."""
     if len(first) < 2 or np.ptp(np.subtract(first, second)) < 1e-12:
         return None
     return float(stats.ttest_rel(first, second).pvalue)
 
 
+def welch_t_test(first: np.ndarray, second: np.ndarray) -> float | None:
+    """The two-tailed p-value over two systems' seeds. None where either has only one, or neither's seeds vary."""
+    if min(len(first), len(second)) < 2 or max(np.ptp(first), np.ptp(second)) < 1e-12:
+        return None
+    # From the moments, since ttest_ind warns of lost precision where one system's seeds all score the same.
+    moments = [value for each in (first, second) for value in (np.mean(each), np.std(each, ddof=1), len(each))]
+    return float(stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue)
+
+
 def paired_bootstrap(gains: Sequence[np.ndarray], clusters: Sequence[np.ndarray]) -> tuple[list[float], float] | None:
     """The 95% interval and two-tailed p-value of a mean gain over groups. None where there are too few clusters.
 
-    `gains` holds, for each group, one system's correctness less the other's, pair by pair.
+    `gains` holds, for each group, one system's correctness minus the other's, pair by pair.
     """
     if len(np.unique(np.concatenate(clusters))) < FEWEST_CLUSTERS:
         return None

@@ -4,7 +4,14 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from pct_tf.analysis.scoring import COLLAPSED_SHARE, collapsed_groups
+
 NO_LABEL_HEADING = "(no label)"
+COLLAPSE_MARK = "†"
+COLLAPSE_KEY = (
+    f"{COLLAPSE_MARK} At least {COLLAPSED_SHARE:.0%} of a language's pairs got the same answer, so its accuracy "
+    "shows little more than how common that label is."
+)
 
 
 def percent(share: float | None) -> str:
@@ -35,18 +42,22 @@ def align(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
 def format_scores(result: dict[str, Any]) -> str:
     """Lay out the tables that `pct evaluate` prints, from what `score` or `make_result` returned."""
     labels, languages = result["labels"], result["languages"]
+    collapsed = collapsed_groups(result)
 
     def row(name: str, pairs: int, accuracy: float, scores: dict[str, Any]) -> list[str]:
         shares = [scores["macro_f1"], *(scores["per_label"][label] for label in labels)]
         return [name, f"{pairs:,}", percent(accuracy), percent_range(scores["interval"]), *map(percent, shares)]
 
     rows = [["language", "n", "accuracy", "95% interval", "macro-F1", *labels]]
-    rows += [row(group, scores["n"], scores["accuracy"], scores) for group, scores in languages.items()]
+    for group, scores in languages.items():
+        name = f"{group} {COLLAPSE_MARK}" if group in collapsed else group
+        rows.append(row(name, scores["n"], scores["accuracy"], scores))
     rows.append(row("average", sum(scores["n"] for scores in languages.values()), result["average"], result))
     confusion = [["true \\ predicted", *labels, NO_LABEL_HEADING][: len(result["confusion"][0]) + 1]]
     for label, counts in zip(labels, result["confusion"], strict=True):
         confusion.append([label, *(f"{count:,}" for count in counts)])
     key = "In percent. Under each label: the share of its pairs that were answered rightly."
+    key += f"\n{COLLAPSE_KEY}" if collapsed else ""
     return f"{align(rows)}\n{key}\n\n{align(confusion)}"
 
 

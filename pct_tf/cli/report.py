@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scenario", choices=("transfer", "translate-test", "cross"), help="keep only results in this scenario"
     )
+    parser.add_argument("--each-seed", action="store_true", help="add a row for each seed of a system")
     parser.add_argument(
         "--format", choices=("text", "markdown", "latex", "csv"), default="text", help="what to print (default: text)"
     )
@@ -39,6 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         baseline=arguments.baseline,
         split=arguments.split,
         scenario=arguments.scenario,
+        each_seed=arguments.each_seed,
     )
     if arguments.out:
         names = ", ".join(path.name for path in write_report(report, arguments.out))

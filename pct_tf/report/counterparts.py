@@ -10,6 +10,8 @@ from pct_tf.analysis.published import PAPERS, PublishedRow, published_rows
 from pct_tf.analysis.results import Result
 
 FEWSHOT_PRESET = "fewshot"
+# Two readings of the paper's few-shot PCT. Where both are present, the first is the default baseline.
+PAPER_FEWSHOT_PRESETS = ("authors-fewshot", "paper-fewshot")
 # The changes that make a run another experiment of the paper, under the names that published.toml gives them.
 _VARIANTS: list[tuple[str, Any, str]] = [
     ("consistency_weight", 0, "no consistency loss"),
@@ -47,8 +49,23 @@ def variants(result: Result) -> list[str]:
     run = result["run"]
     changed = run.get("changed") or {}
     names = [name for key, value, name in _VARIANTS if key in changed and changed[key] == value]
+    if built_in_method(run) == "dp" and run.get("preset") in PAPER_FEWSHOT_PRESETS:
+        names.append("one question")
     at_test = _TEST_VARIANTS.get((built_in_method(run) or "", result["test"].get("templates")))
     return [*names, at_test] if at_test and run.get("preset") != FEWSHOT_PRESET else names
+
+
+def departures(result: Result) -> int:
+    """Count the ways in which a result differs from a plain run of its preset."""
+    return len(caveats(without_precision(result), None)) + len(variants(result))
+
+
+def without_precision(result: Result) -> Result:
+    """Copy a result, leaving out the precision of its run, which often follows from the machine alone."""
+    run = dict(result["run"])
+    for part in ("settings", "changed"):
+        run[part] = {key: value for key, value in (run.get(part) or {}).items() if key != "precision"}
+    return {**result, "run": run}
 
 
 def partly_trained(result: Result) -> bool:
@@ -73,8 +90,8 @@ def model_name(result: Result) -> str | None:
 def parent_of(result: Result, results: Sequence[Result]) -> Result | None:
     """Find a result of the earlier run from which this result's run was fine-tuned."""
     name = result["run"].get("continued_from")
-    others = (each for each in results if each["run"] != result["run"])
-    return next((each for each in others if name and each["run"].get("name") == name), None)
+    others = [each for each in results if name and each["run"] != result["run"]]
+    return next((each for key in ("former_name", "name") for each in others if each["run"].get(key) == name), None)
 
 
 def find_counterpart(result: Result, parent: Result | None) -> Counterpart | None:
@@ -122,7 +139,8 @@ def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
         return notes
     row = counterpart.row
     if run.get("preset") not in row.presets:
-        notes.append(f"The recipe is {run.get('preset') or 'the default'}, and the published one is {row.presets[0]}.")
+        published = " or ".join(row.presets)
+        notes.append(f"The preset is {run.get('preset') or 'the default'}; the published recipe is {published}.")
     if counterpart.obstacle:
         notes.append(f"{row.source} is shown for reference only: {counterpart.obstacle}.")
     elif not len(row.accuracy) == len(counterpart.accuracy) == len(result["languages"]):

@@ -5,7 +5,7 @@ from html import escape
 from importlib import resources
 
 from pct_tf.report import plots
-from pct_tf.report.formats import SIGNATURE
+from pct_tf.report.formats import SIGNATURE, styled_rows
 from pct_tf.report.sections import Report, Section
 from pct_tf.report.tables import TextTable, section_tables
 
@@ -31,28 +31,30 @@ def format_html(report: Report) -> str:
         links = (f'<li><a href="#set-{n}">{escape(each.title)}</a></li>' for n, each in enumerate(report.sections, 1))
         parts.append(f"<nav><ul>{''.join(links)}</ul></nav>")
     for number, section in enumerate(report.sections, 1):
-        tables = map(_table, section_tables(section))
+        tables = [_table(table, first=place == 0) for place, table in enumerate(section_tables(section))]
         parts += [f'<h2 id="set-{number}">{escape(section.title)}</h2>', *tables, *_figures(section)]
     return "\n".join([*parts, "</body></html>"])
 
 
-def _table(table: TextTable) -> str:
+def _table(table: TextTable, first: bool) -> str:
     def cell(text: str, column: int, heading: bool) -> str:
         tag, scope = ("th", ' scope="col"') if heading else ("th", ' scope="row"') if column == 0 else ("td", "")
         kind = ' class="text"' if column < table.text_columns else ""
-        return f"<{tag}{scope}{kind}>{escape(text)}</{tag}>"
+        return f"<{tag}{scope}{kind}>{text}</{tag}>"
 
     def row(cells: list[str], heading: bool = False, minor: bool = False) -> str:
         opening = '<tr class="minor">' if minor else "<tr>"
         return opening + "".join(cell(text, column, heading) for column, text in enumerate(cells)) + "</tr>"
 
+    rows = styled_rows(table, escape, "", "<strong>%s</strong>")
+    notes = [*table.notes, *table.bold_key, *(table.footnotes if first else ())]
     return "\n".join(
         [
             f'<h3>{table.title}</h3><div class="scroll"><table>',
-            f"<thead>{row(table.header, heading=True)}</thead><tbody>",
-            *(row(cells, minor=place in table.minor_rows) for place, cells in enumerate(table.rows)),
+            f"<thead>{row(list(map(escape, table.header)), heading=True)}</thead><tbody>",
+            *(row(cells, minor=place in table.minor_rows) for place, cells in enumerate(rows)),
             "</tbody></table></div>",
-            *(f'<p class="note">{escape(note)}</p>' for note in table.notes),
+            *(f'<p class="note">{escape(note)}</p>' for note in notes),
         ]
     )
 

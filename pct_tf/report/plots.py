@@ -3,7 +3,6 @@
 import io
 import math
 import textwrap
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,8 @@ _LOSSES: dict[str, tuple[str, dict[str, Any]]] = {
 
 def accuracy_by_language(section: Section) -> str:
     panels = []
-    for shots in dict.fromkeys(system.run.get("shots") for system in section.systems):
-        alike = [system for system in section.systems if system.run.get("shots") == shots]
+    for shots in dict.fromkeys(system.shots for system in section.systems):
+        alike = [system for system in section.systems if system.shots == shots]
         panels += [alike[start : start + _SERIES_A_PANEL] for start in range(0, len(alike), _SERIES_A_PANEL)]
     all_series = list(dict.fromkeys(system.series for system in section.systems))
     with new_figure(WIDTH, 3.2 * len(panels)) as figure:
@@ -58,13 +57,13 @@ def accuracy_by_language(section: Section) -> str:
 
 
 def accuracy_against_shots(section: Section) -> str | None:
-    few_shot = [system for system in section.systems if system.run.get("shots")]
+    few_shot = [system for system in section.systems if system.shots]
     if not few_shot:
         return None
     with new_figure(WIDTH, 4.2) as figure:
         axes = figure.subplots()
         entries: list[tuple[str, dict[str, Any]]] = []
-        ticks = {system.run["shots"] for system in few_shot}
+        ticks = {system.shots for system in few_shot}
         drawn = set()
         for place, series in enumerate(dict.fromkeys(system.series for system in section.systems)):
             systems = [system for system in few_shot if system.series == series]
@@ -77,8 +76,8 @@ def accuracy_against_shots(section: Section) -> str | None:
                 rows = [row for row in published_rows("qi", paper.row.table) if row.method == paper.row.method]
                 means = [np.mean([row.accuracy[group] for group in paper.accuracy]) for row in rows]
                 axes.plot([row.shots for row in rows], means, **{**_published_look("--"), **look}, linewidth=1)
-                ticks.update(row.shots for row in rows)
-            points = [(each.run["shots"], 100 * each.accuracy(), 100 * (each.deviation() or 0)) for each in systems]
+                ticks.update(row.shots for row in rows if row.shots)
+            points = [(each.shots, 100 * each.accuracy(), 100 * (each.deviation() or 0)) for each in systems]
             axes.errorbar(*zip(*points, strict=True), **look, linewidth=2, elinewidth=1, zorder=3)
             entries.append((series, look))
         if drawn:
@@ -133,11 +132,12 @@ def confusion(section: Section) -> str:
     height = (3.0 if size <= 4 else 2 + 0.4 * size) * math.ceil(len(section.systems) / columns)
     with new_figure(WIDTH, height) as figure:
         for axes, system in zip(_grid(figure, len(section.systems), columns), section.systems, strict=True):
-            _draw_confusion(axes, system, [short(label, 16) for label in section.labels])
+            _draw_confusion(axes, system)
         return _svg(figure)
 
 
-def _draw_confusion(axes: Any, system: System, labels: Sequence[str]) -> None:
+def _draw_confusion(axes: Any, system: System) -> None:
+    labels = [short(label, 16) for label in system.results[0]["labels"]]
     counts = system.confusion()
     totals = counts.sum(axis=1, keepdims=True)
     shares = 100 * counts / np.maximum(totals, 1)

@@ -1,13 +1,19 @@
 """A report's figures as tables of plain text cells, which each output format then escapes in its own way."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pct_tf.analysis.scoring import mean_of_known
 from pct_tf.analysis.statistics import REPLICATES
-from pct_tf.analysis.terminal import percent, percent_range
+from pct_tf.analysis.terminal import COLLAPSE_KEY, COLLAPSE_MARK, percent, percent_range
+from pct_tf.report.comparisons import Comparison
 from pct_tf.report.sections import Section
 from pct_tf.report.systems import System
+
+_DEVIATION_KEY = "± is the standard deviation over seeds."
+_RECALL_KEY = "The percentage of each label's pairs that were answered rightly."
+_MAJORITY_KEY = "The majority row always answers the commonest label of these test pairs."
 
 
 @dataclass(frozen=True)
@@ -18,25 +24,39 @@ class TextTable:
     # How many columns, from the left, hold text and not numbers.
     text_columns: int = 1
     notes: list[str] = field(default_factory=list)
-    # The rows that belong to the system above them: its deviation, the published row, the difference.
+    # The rows that belong to the system above them: its seeds, its deviation, the published row, the difference.
     minor_rows: frozenset[int] = frozenset()
+    # The (row, column) of each best figure.
+    bold: frozenset[tuple[int, int]] = frozenset()
+    # What the marks after the systems' names mean, each with the names that bear it. A section's tables share them.
+    footnotes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def footnotes_of(self, rows: Iterable[int]) -> list[str]:
+        """The footnotes to which some of these rows refer."""
+        cells = [cell for row in rows for cell in self.rows[row][: self.text_columns]]
+        return [note for note, names in self.footnotes.items() if any(cell.startswith(names) for cell in cells)]
+
+    @property
+    def bold_key(self) -> list[str]:
+        return ["Bold is the best of these systems, among those with the same K if they have one."] if self.bold else []
 
 
 def section_tables(section: Section) -> list[TextTable]:
     notes = list(dict.fromkeys(note for system in section.systems for note in system_notes(system, section)))
     names = {}
     for system in section.systems:
-        marks = sorted(notes.index(note) + 1 for note in system_notes(system, section))
-        names[system] = f"{system.name} [{','.join(map(str, marks))}]" if marks else system.name
-    tables = [
-        _summary(section, names, [f"[{number}] {note}" for number, note in enumerate(notes, 1)]),
-        _by_language(section, names),
-        _by_label(section, names),
-        _published_by_label(section, names),
-        _differences(section, names),
-        _runs(section),
-    ]
-    return [table for table in tables if table.rows]
+        numbers = ",".join(map(str, sorted(notes.index(note) + 1 for note in system_notes(system, section))))
+        parts = [system.name, COLLAPSE_MARK if system.collapsed else "", numbers and f"[{numbers}]"]
+        names[system] = " ".join(filter(None, parts))
+    footnotes = {
+        f"[{number}] {note}": tuple(name for system, name in names.items() if note in system_notes(system, section))
+        for number, note in enumerate(notes, 1)
+    }
+    if collapsed := tuple(name for system, name in names.items() if system.collapsed):
+        footnotes[COLLAPSE_KEY] = collapsed
+    makers = (_summary, _by_language, _by_label, _published_by_label, _differences)
+    tables = [replace(make(section, names), footnotes=footnotes) for make in makers]
+    return [table for table in (*tables, _runs(section)) if table.rows]
 
 
 def system_notes(system: System, section: Section) -> list[str]:
@@ -45,8 +65,9 @@ def system_notes(system: System, section: Section) -> list[str]:
     return [*system.caveats, f"Averaged over {len(system.groups)} of these {len(section.groups)} languages."]
 
 
-def _summary(section: Section, names: dict[System, str], notes: list[str]) -> TextTable:
+def _summary(section: Section, names: dict[System, str]) -> TextTable:
     header = ["system", "seeds", "accuracy", "95% interval", "macro-F1", "published", "difference", "source"]
+    label, shares = section.majority()
     rows = []
     for system in section.systems:
         accuracy = _with_deviation(system.accuracy(), system.deviation())
@@ -55,28 +76,56 @@ def _summary(section: Section, names: dict[System, str], notes: list[str]) -> Te
         if (paper := system.counterpart) and not paper.obstacle:
             row += [_with_deviation(paper.average, paper.deviation), _signed(system.difference()), paper.row.source]
         rows.append(row)
+    rows.append([f"majority label ({label})", "-", percent(mean_of_known(list(shares.values())))])
     width = max(map(len, rows))
-    key = "In percent. ± is the standard deviation over seeds; the interval is for the choice of test pairs."
-    return TextTable(
-        "Average accuracy", header[:width], [[*row, "-", "-", "-"][:width] for row in rows], 1, [key, *notes]
-    )
+    rows = [row + ["-"] * (width - len(row)) for row in rows]
+    whole = {row: system for row, system in enumerate(section.systems) if len(system.groups) == len(section.groups)}
+    bold = _best(whole, 2, System.accuracy) | _best(whole, 4, System.macro_f1)
+    notes = [f"In percent. {_DEVIATION_KEY} The interval is for the choice of test pairs. {_MAJORITY_KEY}"]
+    return TextTable("Average accuracy", header[:width], rows, notes=notes, bold=frozenset(bold))
 
 
 def _by_language(section: Section, names: dict[System, str]) -> TextTable:
     rows: list[list[str]] = []
-    minor: set[int] = set()
+    systems: dict[int, System] = {}
     for system in section.systems:
-        rows.append([names[system], *map(percent, _figures(section, system, system.accuracy))])
-        first = len(rows)
+        systems[len(rows)] = system
+        rows.append([names[system], *_accuracies(section, system)])
         if len(system.results) > 1:
+            for seed in system.each_seed() if section.each_seed else ():
+                rows.append([f"seed {seed.run.get('seed')}", *_accuracies(section, seed)])
             rows.append(["± over seeds", *map(percent, _figures(section, system, system.deviation))])
         if paper := system.counterpart:
             source = paper.row.source + (" (reference only)" if paper.obstacle else "")
             rows.append([source, *map(percent, _figures(section, system, system.published))])
             if not paper.obstacle:
                 rows.append(["difference", *map(_signed, _figures(section, system, system.difference))])
-        minor.update(range(first, len(rows)))
-    return TextTable("Accuracy by language", ["system", *section.groups, "average"], rows, minor_rows=frozenset(minor))
+    minor = frozenset(range(len(rows))) - systems.keys()
+    label, shares = section.majority()
+    rows.append([f"majority label ({label})", *map(percent, [*shares.values(), mean_of_known(list(shares.values()))])])
+    bold: set[tuple[int, int]] = set()
+    for column, group in enumerate([*section.groups, None], 1):
+        needed = set(section.groups if group is None else [group])
+        scored = {row: system for row, system in systems.items() if needed <= set(system.groups)}
+        bold |= _best(scored, column, partial(System.accuracy, group=group))
+    notes = [f"In percent. {_DEVIATION_KEY} A difference is ours minus the published figure. {_MAJORITY_KEY}"]
+    header = ["system", *section.groups, "average"]
+    return TextTable("Accuracy by language", header, rows, 1, notes, minor, frozenset(bold))
+
+
+def _accuracies(section: Section, system: System) -> list[str]:
+    figures = zip([*section.groups, None], _figures(section, system, system.accuracy), strict=True)
+    return [COLLAPSE_MARK * (group in system.collapsed) + percent(figure) for group, figure in figures]
+
+
+def _best(systems: dict[int, System], column: int, figure: Callable[[System], float]) -> set[tuple[int, int]]:
+    """Find the cells with the highest figure, as printed, at each K that has rivals. `systems` is by row."""
+    cells = set()
+    for shots in {system.shots for system in systems.values()}:
+        rivals = {row: float(percent(figure(system))) for row, system in systems.items() if system.shots == shots}
+        if len(rivals) > 1:
+            cells |= {(row, column) for row, value in rivals.items() if value == max(rivals.values())}
+    return cells
 
 
 def _figures(section: Section, system: System, figure: Callable[[str | None], float | None]) -> list[float | None]:
@@ -85,7 +134,7 @@ def _figures(section: Section, system: System, figure: Callable[[str | None], fl
 
 def _by_label(section: Section, names: dict[System, str]) -> TextTable:
     rows = [[names[each], *(percent(each.recall(label)) for label in section.labels)] for each in section.systems]
-    return TextTable("Accuracy by true label", ["system", *section.labels], rows)
+    return TextTable("Accuracy by true label", ["system", *section.labels], rows, notes=[_RECALL_KEY])
 
 
 def _published_by_label(section: Section, names: dict[System, str]) -> TextTable:
@@ -106,12 +155,12 @@ def _published_by_label(section: Section, names: dict[System, str]) -> TextTable
                 rows.append(["difference", *map(_signed, gaps)])
             minor.update(range(first, len(rows)))
     return TextTable(
-        "Accuracy by true label and language", ["system", *section.groups], rows, minor_rows=frozenset(minor)
+        "Accuracy by true label and language", ["system", *section.groups], rows, 1, [_RECALL_KEY], frozenset(minor)
     )
 
 
 def _differences(section: Section, names: dict[System, str]) -> TextTable:
-    header = ["system", "baseline", "languages", "difference", "95% interval", "bootstrap p", "t-test p"]
+    header = ["system", "baseline", "languages", "difference", "95% interval", "bootstrap p", "t-test p", "seeds p"]
     rows = [
         [
             names[each.system],
@@ -120,16 +169,27 @@ def _differences(section: Section, names: dict[System, str]) -> TextTable:
             _signed(each.difference),
             " to ".join(map(_signed, each.interval)) if each.interval else "-",
             "<0.001" if (each.bootstrap_p or 1) <= 2 / REPLICATES else _p_value(each.bootstrap_p),
-            _p_value(each.t_test_p),
+            _t_test_p(each, each.t_test_p),
+            _t_test_p(each, each.seeds_p),
         ]
         for each in section.comparisons
     ]
     notes = [
-        "The interval and the bootstrap p resample test premises, each with its translations.",
-        "The paired t-test is that of Qi et al., and takes the languages as independent. Neither test counts the "
-        "spread between seeds.",
+        "Differences are in points, and each p is two-tailed. A dash stands for a test that cannot be made.",
+        "The interval and the bootstrap p resample test premises, each with its translations. The t-test is that of "
+        "Qi et al.: it is paired, and takes the languages as independent. Neither counts the spread between seeds.",
+        "The seeds p does: it is Welch's t-test on the seeds' averages, and needs two seeds of each system.",
     ]
+    if any(each.collapsed_groups for each in section.comparisons):
+        notes.append(
+            f"{COLLAPSE_MARK} before a p: one of the two systems gave one label to nearly every pair of a language. "
+            "A t-test may then measure only that failure, and not what a method is worth."
+        )
     return TextTable("Differences between systems", header, rows, 2, notes)
+
+
+def _t_test_p(comparison: Comparison, p: float | None) -> str:
+    return COLLAPSE_MARK * bool(p is not None and comparison.collapsed_groups) + _p_value(p)
 
 
 def _runs(section: Section) -> TextTable:
@@ -139,10 +199,12 @@ def _runs(section: Section) -> TextTable:
         runs = [result["run"] for result in system.results]
         seconds = mean_of_known([run.get("train_seconds") for run in runs])
         memory = max((run.get("peak_memory_gb") or 0 for run in runs), default=0)
-        texts = [_listed(run.get(key) for run in runs) for key in ("name", "model", "preset", "hardware")]
+        texts = [_listed(run.get(key) for run in runs) for key in ("model", "preset", "hardware")]
         pairs = "-" if system.train_rows is None else f"{system.train_rows:,}"
         minutes = "-" if seconds is None else f"{seconds / 60:.1f}"
-        rows.append([system.name, *texts, pairs, minutes, f"{memory:.1f}" if memory else "-"])
+        rows.append(
+            [system.name, _listed(system.run_names), *texts, pairs, minutes, f"{memory:.1f}" if memory else "-"]
+        )
     return TextTable("Runs", header, rows, 5, ["Minutes are the mean training time of one seed."])
 
 

@@ -5,7 +5,8 @@ from scipy import stats
 from sklearn import metrics
 
 from pct_tf.analysis import format_scores, score
-from pct_tf.analysis.statistics import paired_bootstrap, paired_t_test, premise_clusters
+from pct_tf.analysis.scoring import collapsed_groups
+from pct_tf.analysis.statistics import paired_bootstrap, paired_t_test, premise_clusters, welch_t_test
 from pct_tf.errors import InputError
 
 
@@ -72,6 +73,8 @@ def test_the_paired_bootstrap_agrees_with_a_t_test_over_premises():
 def test_tests_that_cannot_be_made_give_none():
     assert paired_t_test([0.5], [0.4]) is None
     assert paired_t_test([0.5, 0.6], [0.4, 0.5]) is None
+    assert welch_t_test([0.5], [0.4, 0.3]) is None
+    assert welch_t_test([0.5, 0.5], [0.4, 0.4]) is None
     assert paired_bootstrap([np.ones(5)], [np.arange(5)]) is None
 
 
@@ -80,6 +83,29 @@ def test_one_answer_for_every_pair_draws_a_notice(make_table, labels, caplog):
     assert not caplog.messages
     score(make_table().assign(prediction=1), labels)
     assert "answered 'neutral' for all 270 pairs" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("pairs", "true", "answered", "answer", "marked"),
+    [
+        (100, 50, 90, 0, True),
+        (100, 50, 89, 0, False),
+        (100, 50, 100, -1, True),
+        (100, 92, 94, 0, False),
+        (100, 92, 100, 0, True),
+        (100, 100, 100, 0, False),
+        (6, 3, 6, 0, False),
+    ],
+)
+def test_one_answer_for_nearly_every_pair_is_marked(make_table, labels, pairs, true, answered, answer, marked):
+    rows = np.arange(pairs)
+    french = make_table(["fr"], pairs).assign(
+        label=np.where(rows < true, 0, 1), prediction=np.where(rows < answered, answer, 1)
+    )
+    scores = score(pd.concat([make_table(["en"]), french]), labels)
+    assert collapsed_groups(scores) == ["fr"] * marked
+    text = format_scores(scores)
+    assert ("\nfr †" in text, "† At least 90%" in text, "en †" in text) == (marked, marked, False)
 
 
 @pytest.mark.parametrize(

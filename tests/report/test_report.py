@@ -1,7 +1,10 @@
+import shutil
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from pct_tf.analysis import read_results, write_result
 from pct_tf.errors import InputError
 from pct_tf.report import build_report, format_report
 
@@ -32,16 +35,19 @@ def test_a_result_from_before_a_setting_existed_joins_those_that_have_it_off(res
     assert systems == {"PCT, K=16": 2, "PCT, match_share=0.5, K=16": 1}
 
 
-def test_one_seeds_interval_is_that_of_its_evaluation(result_of):
+def test_one_seeds_intervals_are_exactly_those_of_its_evaluation(result_of):
     result = result_of()
-    assert systems_of(result)[0].interval() == pytest.approx(result["interval"], abs=0.01)
+    (alone,), (pooled,) = systems_of(result), systems_of(result_of(seed=2), result)
+    for system in (alone, pooled.each_seed()[0]):
+        assert system.interval() == result["interval"]
+        assert all(system.interval(group) == scores["interval"] for group, scores in result["languages"].items())
 
 
 def test_other_settings_other_data_and_repeated_seeds_are_not_averaged(result_of):
     systems = systems_of(
         result_of(),
         result_of(seed=2, settings={"epochs": 3}),
-        result_of(name="again"),
+        result_of(name="again", train_seconds=590.0),
         result_of(seed=3, name="mine", data={"source": "file"}),
     )
     assert [len(system.results) for system in systems] == [1, 1, 1, 1]
@@ -133,6 +139,46 @@ def test_results_on_different_pairs_are_not_compared(result_of, make_table):
     assert "was not scored on" in report.notes[1]
 
 
+def test_the_same_pairs_are_compared_and_pooled_under_any_name(result_of, make_table, labels):
+    def in_file(name, table=None, test=(), **run):
+        return result_of(table, test={"source": "file", "split": name, **dict(test)}, **run)
+
+    table = make_table(seed=5)
+    reordered = table.assign(label=2 - table["label"], prediction=2 - table["prediction"])
+    results = [
+        in_file("a.csv"),
+        in_file("b.xlsx"),
+        in_file("b.xlsx", seed=2, test={"also_in_training": 1}),
+        in_file("a.csv", reordered, labels=labels[::-1], method="ft"),
+    ]
+    (section,) = build_report(results).sections
+    assert section.title == "a.csv = b.xlsx"
+    assert [len(system.results) for system in section.systems] == [1, 2]
+    (comparison,) = section.comparisons
+    assert (
+        comparison.interval
+        == build_report([results[0], results[2], in_file("a.csv", table, method="ft")])
+        .sections[0]
+        .comparisons[0]
+        .interval
+    )
+    assert len(build_report([results[0], result_of(method="ft", test={"sample": 600})]).sections) == 1
+    assert len(build_report([results[0], in_file("c.csv", make_table(["de"]))]).sections) == 2
+
+
+def test_a_renamed_or_copied_run_has_its_present_name(tmp_path, result_of, make_table):
+    child = result_of(make_table(["en-fr"]), **BILSTM, name="child", continued_from="old", test={"scenario": "cross"})
+    for folder, result in (("new", result_of(**BILSTM, name="old")), ("child", child)):
+        write_result(tmp_path / folder / "evaluations/test.json", result)
+        (tmp_path / folder / "run.json").write_text("{}")
+    shutil.copytree(tmp_path / "new", tmp_path / "copy")
+    assert read_results([tmp_path / "copy/evaluations/test.json"])[0]["run"]["name"] == "copy"
+    report = build_report(read_results([tmp_path]), baseline="new")
+    (parent,), (tuned,) = (section.systems for section in report.sections)
+    assert (parent.run_names, len(parent.results)) == (("copy", "new"), 1)
+    assert tuned.difference() is not None
+
+
 def test_differences_are_tested_against_the_baseline(result_of, make_table):
     good, poor = result_of(make_table(accuracy=0.8, seed=1)), result_of(make_table(accuracy=0.4), method="ft")
     (comparison,) = build_report([good, poor], baseline="ft").sections[0].comparisons
@@ -144,7 +190,9 @@ def test_differences_are_tested_against_the_baseline(result_of, make_table):
 
 
 def test_the_default_baseline_is_plain_pct_at_the_same_k(result_of):
-    results = [result_of(method=method, shots=shots) for method in ("pct", "dp") for shots in (16, 32)]
+    results = [
+        result_of(shots=shots, **run) for run in ({}, {"method": "dp", "preset": "dp-fewshot"}) for shots in (16, 32)
+    ]
     comparisons = build_report(results).sections[0].comparisons
     pairs = [(each.system.name, each.baseline.name) for each in comparisons]
     assert pairs == [("DP, K=16", "PCT, K=16"), ("DP, K=32", "PCT, K=32")]

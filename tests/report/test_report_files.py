@@ -68,9 +68,25 @@ def test_the_command_writes_and_replaces_only_its_own_files(tmp_path, result_of,
     assert (tmp_path / "out/scores.csv").read_text() == "mine"
 
 
+def test_the_command_gives_each_seed_on_request(tmp_path, result_of, capsys):
+    results = [result_of(seed=seed) for seed in (7, 3)]
+    for result in results:
+        write_result(tmp_path / f"{result['run']['name']}.json", result)
+    assert main(["report", str(tmp_path)]) == 0
+    assert "seed 3" not in capsys.readouterr().out
+    assert main(["report", str(tmp_path), "--each-seed"]) == 0
+    shares = [[*(scores["accuracy"] for scores in each["languages"].values()), each["average"]] for each in results]
+    assert [line.split()[1:] for line in capsys.readouterr().out.splitlines() if line.startswith("  seed ")] == [
+        [seed, *(f"{100 * share:.1f}" for share in row)] for seed, row in zip("37", shares[::-1], strict=True)
+    ]
+    assert main(["report", str(tmp_path), "--each-seed", "--format", "csv"]) == 0
+    rows = {(row["system"], row["language"]): row for row in csv.DictReader(io.StringIO(capsys.readouterr().out))}
+    assert float(rows["PCT, K=16, seed 7", "average"]["accuracy"]) == pytest.approx(100 * shares[0][-1], abs=1e-3)
+
+
 def test_a_file_is_no_output_folder(tmp_path, result_of):
     (tmp_path / "file").touch()
-    with pytest.raises(InputError, match="needs a folder"):
+    with pytest.raises(InputError, match=r"needs a folder.*`out_dir`"):
         write_report(build_report([result_of()]), tmp_path / "file")
 
 
