@@ -22,6 +22,11 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     for role, meaning in _COLUMNS.items():
         group.add_argument(f"--{role}-column", metavar="COLUMN", help=meaning)
     group.add_argument("--label-order", metavar="A,B,...", help="the labels that 0, 1, ... stand for")
+    group.add_argument(
+        "--label-map",
+        metavar="A=X,B=Y+Z,...",
+        help="the task's label for each of the file's; in evaluate, one may stand for several",
+    )
     group.add_argument("--language", metavar="CODE", help="for rows that give none (default: the source language)")
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 or shift_jis")
     group.add_argument("--separator", metavar="MARK", help="tab, comma, semicolon, pipe, or any one character")

@@ -19,7 +19,7 @@ from pct_tf.text_files import Blob, file_blob
 
 @dataclass(frozen=True)
 class Official:
-    """A file of an official archive, in the formats that it comes in, and a folder where it may lie loose."""
+    """Where to look for one official file: its archive, its names there (one a format), and a folder for a copy."""
 
     archive: str
     members: tuple[str, ...]

@@ -19,6 +19,7 @@ from pct_tf.export.manifest import MANIFEST, describe
 from pct_tf.export.model_card import model_card
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder, write_json, write_text
+from pct_tf.tasks.languages import language_codes
 
 # As a soft token's output bias, this leaves it no share of the distribution over words.
 _NEVER = -1e4
@@ -39,6 +40,7 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         "label_words": [list(map(setup.pretrained.tokenizer.piece, own)) for own in setup.label_ids],
         "label_ids": list(map(list, setup.label_ids)),
         "soft_tokens": soft_tokens,
+        "language_codes": language_codes(),
         "token_match": _token_match(setup),
     }
     results = read_results(sorted(run.folder.evaluations.glob("[!.]*.json")))

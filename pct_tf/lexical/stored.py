@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 from pct_tf.errors import InputError
 from pct_tf.lexical.table import FIRST_WORD_ROW, VectorTable
 from pct_tf.storage import read_versioned_json, write_json
+from pct_tf.tasks.languages import by_language
 
 FORMAT_VERSION = 1
 WORDS, WEIGHTS = "words.json", "model.safetensors"
@@ -36,7 +37,7 @@ def read(folder: Path) -> Stored:
     record = read_versioned_json(folder / WORDS, FORMAT_VERSION)
     try:
         weights = load_file(folder / WEIGHTS)
-        table = VectorTable(record["words"], weights.pop("table"))
+        table = VectorTable(by_language(record["words"]), weights.pop("table"))
         model = Stored(table, weights, record["vectors"], record["hidden_size"])
     except (KeyError, OSError, SafetensorError) as error:
         raise InputError(f"the model in {folder} is damaged ({error}). {_FIX}") from error

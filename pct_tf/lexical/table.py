@@ -8,6 +8,7 @@ import numpy as np
 
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
+from pct_tf.tasks.languages import normalize_language
 from pct_tf.vectors.vector_files import read_vectors
 from pct_tf.vectors.word_vectors import WordVectors, unit_length
 from pct_tf.vectors.words import check_spaced_language
@@ -18,7 +19,9 @@ UNKNOWN_ROWS = 1000
 FIRST_WORD_ROW = 1 + UNKNOWN_ROWS
 
 # fr.vec, and the names under which fastText and MUSE publish: wiki.fr.align.vec, wiki.multi.fr.vec, cc.fr.300.vec.gz
-_FILE_NAME = re.compile(r"(?:wiki\.multi\.|wiki\.|cc\.)?([a-z]{2,3})(?:\.align|\.\d+)?\.(?:vec|bin)(?:\.gz)?")
+_FILE_NAME = re.compile(
+    r"(?:wiki\.multi\.|wiki\.|cc\.)?([a-z]{2,3})(?:\.align|\.\d+)?\.(?:vec\.zip|(?:vec|bin)(?:\.gz)?)"
+)
 _FEWEST_SHARED_WORDS = 50
 
 
@@ -42,9 +45,9 @@ def vector_files(folder: Path, source_language: str) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*")):
         if match := _FILE_NAME.fullmatch(path.name.lower()):
-            check_spaced_language(match[1])
-            if files.setdefault(match[1], path) != path:
-                raise InputError(f"{files[match[1]]} and {path.name} are both for {match[1]}. Keep the aligned one.")
+            check_spaced_language(code := normalize_language(match[1]))
+            if files.setdefault(code, path) != path:
+                raise InputError(f"{files[code]} and {path.name} are both for {code}. Keep the aligned one.")
         elif ".vec" in path.suffixes:
             notice(f"left out {path}: its name gives no language, as fr.vec does.")
     if source_language not in files:

@@ -1,8 +1,8 @@
-"""A grid's rows, a block at a time, as pairs with the reason why each unusable one is so."""
+"""Turning a grid's rows into pairs, a block at a time, and noting why a row cannot be used."""
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,8 @@ from pct_tf.pairs import options as limits
 from pct_tf.pairs.grid import Grid, cell_text, shorten
 from pct_tf.pairs.options import ReadOptions
 from pct_tf.pairs.table import NO_LABEL, make_table
-from pct_tf.tasks import Task, normalize_language
+from pct_tf.tasks import Task
+from pct_tf.tasks.languages import LANGUAGE_ADVICE, checked_language, is_language, normalize_language
 
 # Some rows of PAWS-X were never translated, and have this in place of a sentence.
 PLACEHOLDER = "NS"
@@ -25,6 +26,8 @@ _BLANK = re.compile(r"[\s\u200b\ufeff]*")
 
 @dataclass(frozen=True)
 class Block:
+    """Consecutive rows of a grid, and the pairs made of them."""
+
     places: Sequence[int]
     cells: Sequence[Sequence[Any]]
     # One row for each row of cells, with no labels yet.
@@ -37,9 +40,8 @@ class Block:
 def read_blocks(
     grid: Grid, roles: dict[str, int], task: Task | None, options: ReadOptions, size: int
 ) -> Iterator[Block]:
-    default = normalize_language(options.language or "") or (task.source_language if task else "")
-    if default and not _is_language(default, task):
-        raise InputError(f"{options.language!r} is no language code. Write one such as de, zh-CN or pt_BR.")
+    templates = task.prompt().templates if task else {}
+    default = checked_language(options.language or "", templates) or (task.source_language if task else "")
     names = (grid.columns[roles["premise"]], grid.columns[roles["hypothesis"]])
     while rows := list(itertools.islice(grid.rows, size)):
         places, cells = zip(*rows, strict=True)
@@ -62,9 +64,9 @@ def read_blocks(
                     problems[row] = PLACEHOLDER_PROBLEM
                 else:
                     placeholders.append(row)
-        languages = _languages(grid, places, texts.get("language", blank), problems, task)
+        languages = _languages(grid, places, texts.get("language", blank), problems, templates)
         languages = [code or default for code in languages]
-        premise_languages = _languages(grid, places, texts.get("premise_language", blank), problems, task)
+        premise_languages = _languages(grid, places, texts.get("premise_language", blank), problems, templates)
         pairs = make_table(
             premise=texts["premise"],
             hypothesis=texts["hypothesis"],
@@ -104,19 +106,15 @@ def _texts(grid: Grid, places: Sequence[int], cells: Sequence[Sequence[Any]], in
     return texts
 
 
-def _is_language(code: str, task: Task | None) -> bool:
-    return re.fullmatch("[a-z]{2,3}", code) is not None or (task is not None and code in task.prompt().templates)
-
-
 def _languages(
-    grid: Grid, places: Sequence[int], written: list[str], problems: list[str | None], task: Task | None
+    grid: Grid, places: Sequence[int], written: list[str], problems: list[str | None], templates: Collection[str]
 ) -> list[str]:
     codes = {text: normalize_language(text) for text in set(written)}
-    if wrong := {text for text, code in codes.items() if code and not _is_language(code, task)}:
+    if wrong := {text for text, code in codes.items() if code and not is_language(code, templates)}:
         for place, text, problem in zip(places, written, problems, strict=True):
             if text in wrong and problem is None:
                 raise InputError(
-                    f"{grid.at(place)}: {shorten(text)} is no language code. Write codes such as de, zh-CN or pt_BR, "
-                    "or rename the column if it holds something else."
+                    f"{grid.at(place)}: {shorten(text)} is no language. {LANGUAGE_ADVICE} "
+                    "Rename the column if it holds something else."
                 )
     return ["" if text in wrong else codes[text] for text in written]

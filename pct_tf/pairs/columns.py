@@ -15,17 +15,29 @@ HEAD_ROWS = 50
 _NAMES = {
     "premise": ["premise premises", "sentence1 sentencea sent1 s1 texta text1 question1"],
     "hypothesis": ["hypothesis hypotheses hypo", "sentence2 sentenceb sent2 s2 textb text2 question2"],
-    "label": ["label labels goldlabel gold", "class isduplicate"],
+    "label": ["label labels goldlabel gold", "class isduplicate", "labeltext labelname"],
     "language": ["hypothesislanguage hypothesislang language2 lang2", "language lang", "languagecode langcode locale"],
     "premise_language": ["premiselanguage premiselang language1 lang1"],
     "id": ["pairid", "id", "idx uid"],
 }
+# Well-known data sets' names for premise, hypothesis and label. Each is too common a word to count without the others.
+_LAYOUTS = [
+    ("1string", "2string", "quality"),  # MRPC
+    ("sentencea", "sentenceb", "entailmentjudgment entailmentlabel"),  # SICK
+    ("premise", "hypothesis", "entailmentjudgment"),  # ASSIN
+    ("context", "hypothesis", ""),  # ANLI
+    ("passage", "question", "answer"),  # BoolQ
+    ("question", "sentence", ""),  # QNLI
+    ("question", "answer", ""),  # WikiQA
+    ("evidence", "claim", ""),  # VitaminC
+]
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
+_PAIR_ROLES = ("premise", "hypothesis", "label")
 _KNOWN = {name for groups in _GROUPS.values() for group in groups for name in group}
 
 
 def naming_advice() -> str:
-    return "Name the columns with {}, {} and {}".format(*(option(f"{role}_column") for role in list(_NAMES)[:3]))
+    return "Name the columns with {}, {} and {}".format(*(option(f"{role}_column") for role in _PAIR_ROLES))
 
 
 def _plain(name: object) -> str:
@@ -42,7 +54,9 @@ def _matches(role: str, names: Sequence[object], options: ReadOptions) -> list[i
     if asked is not None and (exact := [index for index, name in enumerate(names) if name == asked]):
         return exact
     plain = [_plain(name) for name in names]
-    for group in _GROUPS[role] if asked is None else [{_plain(asked)} - {""}]:
+    layouts = [dict(zip(_PAIR_ROLES, layout, strict=True)) for layout in _LAYOUTS if {*layout[:2]} <= {*plain}]
+    groups = [*_GROUPS[role], *(set(layout.get(role, "").split()) for layout in layouts[:1])]
+    for group in groups if asked is None else [{_plain(asked)} - {""}]:
         if found := [index for index, name in enumerate(plain) if name in group]:
             return found
     return []
@@ -131,12 +145,24 @@ def _check_headerless(grid: Grid, head: list[Row], options: ReadOptions) -> None
         )
 
 
+def _first_vote_column(columns: list[str]) -> int | None:
+    """In GLUE's SNLI and MultiNLI, a row has a cell for each of its annotators, and then the gold label."""
+    is_glue = columns[:1] == ["index"] and columns[-1] == "gold_label" and "label1" in columns
+    return columns.index("label1") if is_glue else None
+
+
 def _fitted(grid: Grid, rows: Iterator[Row]) -> Iterator[Row]:
+    """The rows, each padded to one cell for each column."""
     width = len(grid.columns)
+    votes = _first_vote_column(grid.columns)
     for place, cells in rows:
         if len(cells) != width:
+            if votes and _filled_width(cells) > votes + 1 and all(" " not in str(cell) for cell in cells[votes:]):
+                *others, gold = cells[: _filled_width(cells)]
+                cells = [*[*others, *[""] * width][: width - 1], gold]
             if _filled_width(cells) > width:
-                fix = "Give that column a name" if grid.unit == "row" else "Put quotes around text with a separator"
+                fix = "Name every column in the header"
+                fix += "" if grid.unit == "row" else ", and put quotes around text that holds a separator"
                 raise InputError(f"{grid.at(place)}: {_filled_width(cells)} cells, where {width} are expected. {fix}.")
             cells = [*cells[:width], *[""] * (width - len(cells))]
         yield place, cells
@@ -152,7 +178,7 @@ def find_columns(grid: Grid, options: ReadOptions, labelled: bool) -> dict[str, 
         matches = _matches(role, grid.columns, options)
         if asked is None:
             if not grid.has_header:
-                matches = [index for index in range(min(3, len(grid.columns))) if list(_NAMES)[index] == role]
+                matches = [index for index in range(min(3, len(grid.columns))) if _PAIR_ROLES[index] == role]
             matches = [index for index in matches if index not in found.values()]
         elif not matches and asked.isdecimal() and 1 <= int(asked) <= len(grid.columns):
             matches = [int(asked) - 1]
@@ -168,3 +194,12 @@ def find_columns(grid: Grid, options: ReadOptions, labelled: bool) -> dict[str, 
         elif role in ("premise", "hypothesis"):
             raise InputError(f"{grid.name} has no {role} column among {listed}. Name it with {flag}.")
     return {role: found[role] for role in roles if role in found}
+
+
+def label_names_column(grid: Grid, roles: dict[str, int]) -> int | None:
+    """The position of a column that spells out the label column's numbers, such as `label_text` beside `label`."""
+    if "label" not in roles:
+        return None
+    label = _plain(grid.columns[roles["label"]])
+    names = {label + ending for ending in ("text", "name", "str", "string")}
+    return next((index for index, name in enumerate(grid.columns) if _plain(name) in names), None)

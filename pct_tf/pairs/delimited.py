@@ -107,7 +107,7 @@ def _is_escaped(cell: str) -> bool:
 
 
 def _quoting(text: Text, separator: str, spaced: bool, width: int, notes: list[str]) -> str:
-    """Decide from the whole file, since one open quote can swallow hundreds of rows and still parse."""
+    """Choose `csv` or `none` from the whole file, since one open quote can swallow many rows and still parse."""
     name, is_tsv = text.blob.name, separator == "\t"
     signs: dict[str, int] = {}  # each kind of use of a quote, with its first line
     lines: list[str] = []  # those of the row being parsed
@@ -153,7 +153,7 @@ def _quoting(text: Text, separator: str, spaced: bool, width: int, notes: list[s
 
 
 def _signs(lines: list[str], cells: Sequence[str], separator: str, width: int) -> set[str]:
-    """What the quotes of one row say about its writer, from its lines and the cells that CSV's rules make of them."""
+    """Classify how one row uses quotes, by comparing its lines with the cells that CSV's rules make of them."""
     written = lines[0].rstrip("\r\n").split(separator)
     if len(lines) > 1 or len(written) != len(cells):
         # A comma with a space after it belongs to a sentence.

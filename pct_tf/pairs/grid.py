@@ -15,6 +15,8 @@ Row = tuple[int, Sequence[Any]]
 
 @dataclass
 class Grid:
+    """A source's rows before any column has a meaning. They can be read once."""
+
     name: str
     columns: list[str]
     # Each row has one cell for each column.
@@ -29,7 +31,12 @@ class Grid:
     notes: list[str] = field(default_factory=list)
 
     def at(self, place: int) -> str:
+        """The source and a row of it, as a message names them."""
         return f"{self.name}, {self.unit} {place}"
+
+
+class ErrorCell(str):
+    """A spreadsheet's error value, such as #N/A. It is read as an empty cell, and copied to the output as it is."""
 
 
 def is_missing(cell: object) -> bool:
@@ -39,7 +46,7 @@ def is_missing(cell: object) -> bool:
 def cell_text(cell: object) -> str:
     """A cell of a typed format as the text that its author saw. Raises TypeError for a list or an object."""
     if isinstance(cell, str):
-        return cell
+        return "" if type(cell) is ErrorCell else cell
     if is_missing(cell):
         return ""
     if isinstance(cell, bytes):

@@ -66,7 +66,7 @@ def read_json(text: Text, options: ReadOptions) -> Grid:
 
 
 def grid_from_records(name: str, records: Records, form: dict[str, str], unit: str, options: ReadOptions) -> Grid:
-    """Records may differ in their keys, so a first pass gathers them all."""
+    """Make a grid of dicts or lists. Records may differ in their keys, so a first pass gathers them all."""
     keys: dict[Any, None] = {}
     lists = None
     for place, record in records():

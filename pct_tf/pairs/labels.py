@@ -1,12 +1,15 @@
 """Labels as people write them, matched to a task's."""
 
 import re
+import shlex
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from pct_tf.errors import InputError, option
+from pct_tf.errors import InputError, option, unknown
 from pct_tf.pairs.columns import naming_advice
 from pct_tf.pairs.grid import Grid, shorten
+from pct_tf.pairs.options import ReadOptions
 from pct_tf.pairs.table import NO_LABEL
 from pct_tf.tasks import Task
 
@@ -15,39 +18,115 @@ _NONE = ("", "-", "-1")
 
 
 def tidy_label(text: str) -> str:
-    """Without stray spaces, and 1.0 as 1."""
+    """Remove stray spaces from a label, and write 1.0 or 1e+00 as 1."""
     text = " ".join(text.split())
-    return re.sub(r"[.,]0+$", "", text) if re.fullmatch(r"-?\d+[.,]0+", text) else text
+    whole = re.fullmatch(r"(-?\d+)([.,]0+)?([eE]\+?0+)?", text)
+    return whole[1] if whole else text
 
 
 def label_index(text: str, task: Task) -> int | None:
     """The position in the task of the label that `text` names, in any letter case or by an alias."""
     names = {**task.label_aliases, **{label: label for label in task.labels}}
-    for spelling in (str.casefold, lambda name: re.sub(r"(?<=\w)[ _-](?=\w)", "", _folded(name))):
+    for spelling in (str.casefold, _label_key):
         found = {label for name, label in names.items() if spelling(tidy_label(name)) == spelling(tidy_label(text))}
         if len(found) == 1:
             return task.labels.index(found.pop())
     return None
 
 
-def distinct_labels(written: Sequence[str]) -> tuple[list[str], list[int]]:
-    """With no task to go by: the labels among `written`, and the position of each written value among them."""
+def merge_labels(task: Task, options: ReadOptions) -> tuple[Task, list[int]]:
+    """The task with one label for each set that the label map joins, and the new position of each old label."""
+    names = list(task.labels)
+    sets = {key: _positions(targets, task) for key, targets in (options.label_map or {}).items()}
+    for key, own in reversed(sets.items()):
+        if any(own != other and own & other for other in sets.values()):
+            raise InputError(f"{option('label_map')}: {key!r} and another entry share only some of their labels.")
+        for index in own if len(own) > 1 else ():
+            taken = _is_number(key) or label_index(key, task) not in (None, *own)
+            names[index] = "+".join(task.labels[each] for each in sorted(own)) if taken else key
+    labels = tuple(dict.fromkeys(names))
+    if len(labels) < 2:
+        raise InputError(f"{option('label_map')} joins all of the task's labels, which leaves nothing to tell apart.")
+    positions = [labels.index(name) for name in names]
+    if labels == task.labels:
+        return task, positions
+    old = {**task.label_aliases, **{label: label for label in task.labels}}
+    aliases = {alias: names[task.labels.index(label)] for alias, label in old.items()}
+    return replace(task, labels=labels, label_aliases=aliases), positions
+
+
+def _positions(names: Sequence[str], task: Task) -> set[int]:
+    found = {name: label_index(name, task) for name in names}
+    for name, index in found.items():
+        if index is None:
+            raise unknown(f"label in {option('label_map')}:", name, task.labels)
+    return {index for index in found.values() if index is not None}
+
+
+def names_beside(
+    beside: Mapping[tuple[str, str], int], task: Task | None, options: ReadOptions, grid: Grid
+) -> dict[str, str]:
+    """Name each label number from a column of names, unless the task knows none of those names."""
+    entries = [(tidy_label(text), tidy_label(name), place) for (text, name), place in beside.items()]
+    entries = [entry for entry in entries if entry[0].isdecimal() and entry[1] and not _is_number(entry[1])]
+    mapped = {_label_key(key) for key in options.label_map or ()}
+    known = (not task or label_index(name, task) is not None or _label_key(name) in mapped for _, name, _ in entries)
+    if options.label_order or not any(known):
+        return {}
+    names: dict[str, str] = {}
+    for number, name, place in entries:
+        if _label_key(names.setdefault(number, name)) != _label_key(name):
+            raise InputError(
+                f"{grid.at(place)}: the label {number} is named {name!r} here, and {names[number]!r} earlier. "
+                f"If the names are right, choose their column with {option('label_column')}."
+            )
+    return names
+
+
+def label_names(
+    written: Sequence[str], class_names: Mapping[str, str], task: Task | None, options: ReadOptions
+) -> list[str]:
+    """Replace each written label by what the label map says, or else by the source's name for that number."""
+    if options.label_order:
+        class_names = {} if task else {str(number): name for number, name in enumerate(options.label_order)}
+    meanings = {}
+    for key, targets in (options.label_map or {}).items():
+        if len(_positions(targets, task) if task else targets) > 1:
+            raise InputError(
+                f"{option('label_map')}: {key!r} stands for several labels, which serves only to evaluate."
+            )
+        meanings[_label_key(key)] = targets[0]
+    names = [class_names.get(tidy_label(text), text) for text in written]
+    return [
+        meanings.get(_label_key(text), meanings.get(_label_key(name), name))
+        for text, name in zip(written, names, strict=True)
+    ]
+
+
+def _label_key(text: str) -> str:
+    return re.sub(r"(?<=\w)[ _-](?=\w)", "", unicodedata.normalize("NFKC", tidy_label(text)).casefold())
+
+
+def distinct_labels(written: Sequence[str], names: Sequence[str]) -> tuple[list[str], list[int]]:
+    """List the distinct labels of a file that has no task, and each name's position. Numbers give the order."""
+    entries = [(tidy_label(text), tidy_label(name)) for text, name in zip(written, names, strict=True)]
+    labelled = [entry for entry in entries if entry[1] not in _NONE]
+    if all(_is_number(text) for text, _ in labelled):
+        labelled.sort(key=lambda entry: int(entry[0]))
     first: dict[str, str] = {}
-    for text in map(tidy_label, written):
-        if text not in _NONE:
-            first.setdefault(text.casefold(), text)
-    keys = sorted(first, key=int) if all(map(_is_number, first)) else list(first)
-    positions = {key: position for position, key in enumerate(keys)}
-    return [first[key] for key in keys], [positions.get(tidy_label(text).casefold(), NO_LABEL) for text in written]
+    for _, name in labelled:
+        first.setdefault(name.casefold(), name)
+    positions = {key: position for position, key in enumerate(first)}
+    return list(first.values()), [positions.get(name.casefold(), NO_LABEL) for _, name in entries]
 
 
 def match_labels(
-    written: Mapping[str, int], task: Task, order: Sequence[str] | None, grid: Grid
+    written: Iterable[tuple[str, int]], task: Task, order: Sequence[str] | None, grid: Grid
 ) -> tuple[list[int], str | None]:
-    """The task's index for each written value, which comes with its first place; and a notice if they are numbers."""
+    """Match each (label, first row) to an index of the task's labels. Also return a notice if they are numbers."""
     numbered = _numbering(order, task)
     indices, numbers, names = [], [], []
-    for value, place in written.items():
+    for value, place in written:
         text = tidy_label(value)
         index = None if order and _is_number(text) else label_index(text, task)
         if index is not None:
@@ -73,8 +152,11 @@ def match_labels(
     return indices, f"{grid.name}: the labels are numbers, read as {meaning}. {fix}."
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
+def _map_advice(text: str) -> str:
+    text = text if len(text) <= 20 else "NAME"
+    example = option("label_map", {text: "LABEL"}, flag=f"--label-map {shlex.quote(f'{text}=LABEL')}")
+    several = option("label_map", {text: ["A", "B"]}, flag=f"{text}=A+B")
+    return f"say what each such label means, as in {example} (to evaluate, also {several})"
 
 
 def _is_number(text: str) -> bool:
@@ -100,9 +182,9 @@ def _unknown_label(text: str, place: int, task: Task, numbered: Sequence[int], g
     if _is_number(text):
         return InputError(
             f"{grid.at(place)}: the label {text} is out of range. Numbers count from 0: {_meaning(numbered, task)}. "
-            "Write the names instead, or say what each number means under label_aliases in a task file."
+            f"Write the names, or {_map_advice(text)}."
         )
-    fix = "Correct it, or add it to labels or label_aliases in a task file."
+    fix = f"Correct it, or {_map_advice(text)}."
     if not grid.has_header:
         fix += f" Is this a header, or the label elsewhere? {naming_advice()}."
     return InputError(

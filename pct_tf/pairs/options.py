@@ -1,9 +1,11 @@
 """How a pair file is read, and the limits that every file is held to."""
 
 import codecs
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from pct_tf.errors import InputError, unknown
+from pct_tf.errors import InputError, option, unknown
 
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_UNPACKED_BYTES = 8 * 2**30
@@ -34,6 +36,8 @@ class ReadOptions:
     no_header: bool = False
     sheet: str | None = None
     drop_placeholders: bool = False
+    # For labels as the file writes them, the task's label, or in `evaluate` a list of those that it stands for.
+    label_map: Mapping[Any, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if self.quoting not in QUOTING:
@@ -52,6 +56,24 @@ class ReadOptions:
         if self.label_order is not None:
             names = self.label_order.split(",") if isinstance(self.label_order, str) else self.label_order
             object.__setattr__(self, "label_order", tuple(name.strip() for name in names))
+        if self.label_map is not None:
+            object.__setattr__(self, "label_map", _label_map(self.label_map))
+
+
+def _label_map(given: object) -> dict[str, tuple[str, ...]]:
+    """From a dict, or from text such as `e=entailment,other=neutral+contradiction`."""
+    entries: list[Any] = []
+    if isinstance(given, str):
+        entries = [(key, names.split("+")) for key, _, names in (entry.partition("=") for entry in given.split(","))]
+    elif isinstance(given, Mapping):
+        entries = [(key, names if isinstance(names, list | tuple | set) else [names]) for key, names in given.items()]
+    found = {str(key).strip(): tuple(str(name).strip() for name in names) for key, names in entries}
+    if not found or len(found) < len(entries) or not all(names and all(names) for names in found.values()):
+        example = option("label_map", {"e": "entailment"}, flag="--label-map e=entailment,other=neutral+contradiction")
+        raise InputError(
+            f"expected each of the file's labels once, with what it means, as in {example}. Got {given!r}."
+        )
+    return found
 
 
 DEFAULT_OPTIONS = ReadOptions()

@@ -1,4 +1,4 @@
-"""The one way in for pairs: whole for training and scoring, or a chunk at a time for prediction."""
+"""Reading pairs: all at once for training and scoring, or a chunk at a time for prediction."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,9 +9,9 @@ import pandas as pd
 
 from pct_tf.errors import InputError, option
 from pct_tf.pairs.blocks import PLACEHOLDER, read_blocks
-from pct_tf.pairs.columns import find_columns
-from pct_tf.pairs.grid import Grid, shorten
-from pct_tf.pairs.labels import distinct_labels, match_labels, tidy_label
+from pct_tf.pairs.columns import find_columns, label_names_column
+from pct_tf.pairs.grid import Grid, cell_text, shorten
+from pct_tf.pairs.labels import distinct_labels, label_names, match_labels, names_beside
 from pct_tf.pairs.options import DEFAULT_OPTIONS, ReadOptions
 from pct_tf.pairs.sources import Source, open_grid
 from pct_tf.pairs.table import NO_LABEL, stack, take
@@ -23,14 +23,14 @@ _BLOCK_ROWS = 8192
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive input rows: as they came, as pairs, and why each cannot be predicted, if so."""
+    """Consecutive input rows: their own columns, their pairs, and for each unusable row the reason."""
 
     original: pd.DataFrame
     pairs: pd.DataFrame
     problems: list[str | None]
 
     def split(self, rows: int) -> list["Chunk"]:
-        """The first so many rows, and the rest."""
+        """Split into the first `rows` rows and the rest."""
         return [
             Chunk(
                 self.original[part].reset_index(drop=True), self.pairs[part].reset_index(drop=True), self.problems[part]
@@ -133,12 +133,18 @@ def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled
     if labelled and "label" not in roles:
         listed = ", ".join(shorten(name, 25) for name in grid.columns[:20])
         raise InputError(f"{grid.name} has no label column among {listed}. Name it with {option('label_column')}.")
+    names_column = label_names_column(grid, roles)
     tables, codes, problems, placeholders = [], [], [], []
     places: list[int] = []
     written: dict[str, int] = {}  # each spelling of a label, with its number in order of appearance
+    beside: dict[tuple[str, str], int] = {}  # each spelling with a name beside it, and their first place
     for block in read_blocks(grid, roles, task, options, _BLOCK_ROWS):
-        for text, problem in zip(block.written_labels, block.problems, strict=True):
-            codes.append(written.setdefault("" if problem else text, len(written)))
+        texts = ["" if problem else text for text, problem in zip(block.written_labels, block.problems, strict=True)]
+        codes += [written.setdefault(text, len(written)) for text in texts]
+        if names_column is not None:
+            for text, cells, place in zip(texts, block.cells, block.places, strict=True):
+                if isinstance(cells[names_column], str):
+                    beside.setdefault((text, cell_text(cells[names_column])), place)
         placeholders += [len(places) + row for row in block.placeholders]
         tables.append(block.pairs)
         places += block.places
@@ -146,16 +152,14 @@ def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled
     notes = _opening_notes(grid, roles, options)
     table, labels = stack(tables), list(task.labels if task else ())
     if "label" in roles and codes:
-        firsts = [places[row] for row in np.unique(codes, return_index=True)[1]]
-        spellings = _class_names(list(written), grid.class_names.get(grid.columns[roles["label"]], ()), options)
+        stated = enumerate(grid.class_names.get(grid.columns[roles["label"]], ()))
+        class_names = {str(number): str(name) for number, name in stated} or names_beside(beside, task, options, grid)
+        names = label_names(list(written), class_names, task, options)
         if task is None:
-            labels, indices = distinct_labels(_class_names(spellings, options.label_order or (), DEFAULT_OPTIONS))
+            labels, indices = distinct_labels(list(written), names)
         else:
-            first_places = dict(reversed(list(zip(spellings, firsts, strict=True))))
-            first_places = dict(sorted(first_places.items(), key=lambda item: item[1]))
-            matched, note = match_labels(first_places, task, options.label_order, grid)
-            by_spelling = dict(zip(first_places, matched, strict=True))
-            indices = [by_spelling[spelling] for spelling in spellings]
+            firsts = [places[row] for row in np.unique(codes, return_index=True)[1]]
+            indices, note = match_labels(zip(names, firsts, strict=True), task, options.label_order, grid)
             notes += [note] if note else []
         table["label"] = np.array(indices, np.int64)[codes]
         if labelled or (table["label"] != NO_LABEL).any():
@@ -178,12 +182,6 @@ def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled
         placeholders=sum(problems[row] is None for row in placeholders),
         notes=notes,
     )
-
-
-def _class_names(written: list[str], names: Sequence[str], options: ReadOptions) -> list[str]:
-    """Put a dataset's own names in place of its numbers, unless the user says what they mean."""
-    by_number = {} if options.label_order else {str(number): str(name) for number, name in enumerate(names)}
-    return [by_number.get(tidy_label(text), text) for text in written]
 
 
 def _some_places(grid: Grid, places: list[int]) -> str:

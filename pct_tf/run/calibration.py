@@ -11,6 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from pct_tf.errors import InputError, unknown
 from pct_tf.storage import read_versioned_json, write_json
+from pct_tf.tasks.languages import by_language
 
 FORMAT_VERSION = 1
 # With fewer pairs of a language, their chance mix of labels outweighs the bias that is being measured.
@@ -29,7 +30,7 @@ class Calibration:
             return cls()
         content = read_versioned_json(path, FORMAT_VERSION)
         return cls(
-            content["offsets"],
+            by_language(content["offsets"]),
             {code: [int(key, 16) for key in keys.split()] for code, keys in content["pairs"].items()},
         )
 

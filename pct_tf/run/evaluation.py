@@ -14,6 +14,7 @@ from scipy.special import softmax
 from pct_tf import analysis, corpus
 from pct_tf.errors import InputError, unknown
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, table_hash, write_predictions
+from pct_tf.pairs.labels import merge_labels
 from pct_tf.progress import notice
 from pct_tf.run.calibration import Calibration
 from pct_tf.run.folder import RunFolder
@@ -78,7 +79,10 @@ def evaluate(
 ) -> dict[str, Any]:
     """`logits_of` gives a column for each label, and perhaps a last one for any other word."""
     task = folder.task()
-    table, test = request.load(task)
+    merged, positions = merge_labels(task, request.read_options or ReadOptions())
+    table, test = request.load(merged)
+    if merged != task:
+        test["merged_labels"] = {old: merged.labels[new] for old, new in zip(task.labels, positions, strict=True)}
     table = _without_calibration_pairs(table, calibration)
     test |= asking
     test["also_in_training"] = int(np.isin(pair_keys(table), folder.training_keys()).sum())
@@ -90,14 +94,13 @@ def evaluate(
         notice(f"these pairs were scored before: the result is read from {path}.")
         return analysis.read_results([path])[0]
     logits = logits_of(table)
-    best = logits.argmax(1)
-    table = table.assign(prediction=np.where(best < len(task.labels), best, -1))
-    result = analysis.make_result(table, task.labels, run=_run_summary(folder), test=test, history=folder.history())
+    table = table.assign(prediction=np.array([*positions, -1])[logits.argmax(1)])
+    result = analysis.make_result(table, merged.labels, run=_run_summary(folder), test=test, history=folder.history())
     if store:
         try:
             with folder.locked(wait_seconds=10):
                 path.parent.mkdir(exist_ok=True)
-                write_predictions(path.with_suffix(".csv"), [_predictions(table, logits, task.labels)])
+                write_predictions(path.with_suffix(".csv"), [_predictions(table, logits, task.labels, merged.labels)])
                 analysis.write_result(path, result)
         except (OSError, InputError) as error:
             notice(f"the result could not be kept in the run: {error}")
@@ -145,8 +148,10 @@ def _run_summary(folder: RunFolder) -> dict[str, Any]:
     }
 
 
-def _predictions(table: pd.DataFrame, logits: np.ndarray, labels: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    names = np.array([*labels, None], object)
+def _predictions(
+    table: pd.DataFrame, logits: np.ndarray, labels: Sequence[str], scored_labels: Sequence[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    names = np.array([*scored_labels, None], object)
     probabilities = softmax(logits[:, : len(labels)], axis=1).astype(float).round(6)
     pairs = table[["group", "pair_id", "premise", "hypothesis"]].assign(gold_label=names[table["label"]])
     results = {f"probability_{label}": probabilities[:, index] for index, label in enumerate(labels)}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Limits:
     def __post_init__(self) -> None:
         for limit in fields(self):
             if (value := getattr(self, limit.name)) < 1:
-                raise InputError(f"--{limit.name.replace('_', '-')} must be 1 or more, and is {value}.")
+                raise InputError(f"{option(limit.name)} must be 1 or more, and is {value}.")
 
     @property
     def rows(self) -> int:

@@ -1,5 +1,6 @@
 """TensorFlow Serving's predict request and response in JSON, in row and column form. No TensorFlow."""
 
+import base64
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,16 +34,16 @@ def parse_request(body: bytes) -> PredictRequest:
         raise InputError(f"signature_name must be {SIGNATURE!r}, the model's only signature, or be left out.")
     if ("instances" in content) == ("inputs" in content):
         raise InputError("the body needs either 'instances', a list of pairs, or 'inputs', a list for each field.")
+    columns: Columns = {name: [] for name in INPUTS}
     if "instances" in content:
         rows = _expect(content["instances"], list, "instances")
         for index, row in enumerate(rows):
             for name, value in _fields(row, f"instances[{index}]").items():
-                _check_text(value, f"instances[{index}].{name}")
-        return PredictRequest({name: [row[name] for row in rows] for name in INPUTS}, in_rows=True)
-    columns = dict(_fields(content["inputs"], "inputs"))
-    for name, values in columns.items():
+                columns[name].append(_text(value, f"instances[{index}].{name}"))
+        return PredictRequest(columns, in_rows=True)
+    for name, values in _fields(content["inputs"], "inputs").items():
         for index, value in enumerate(_expect(values, list, f"inputs.{name}")):
-            _check_text(value, f"inputs.{name}[{index}]")
+            columns[name].append(_text(value, f"inputs.{name}[{index}]"))
     if len(set(map(len, columns.values()))) > 1:
         lengths = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
         raise InputError(f"the lists in inputs must have one length, and {lengths}.")
@@ -77,8 +78,16 @@ def _fields(value: Any, place: str) -> Mapping[str, Any]:
     return value
 
 
-def _check_text(value: Any, place: str) -> None:
+def _text(value: Any, place: str) -> str:
+    """A JSON string, or TensorFlow Serving's form for bytes: {"b64": "..."}."""
+    if isinstance(value, dict) and value.keys() == {"b64"}:
+        encoded = "".join(_expect(value["b64"], str, f"{place}.b64").split())
+        try:
+            return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True).decode()
+        except ValueError:
+            raise InputError(f"{place}.b64 is not base64 of UTF-8 text.") from None
     try:
         _expect(value, str, place).encode()
     except UnicodeEncodeError:
         raise InputError(f"{place} is not valid Unicode: it holds half of a surrogate pair.") from None
+    return value

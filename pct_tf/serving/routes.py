@@ -1,6 +1,9 @@
 """TensorFlow Serving's REST routes, as a FastAPI application."""
 
 import asyncio
+import gzip
+import io
+import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -93,7 +96,18 @@ async def _body(request: Request, limit: int) -> bytes:
         raise HTTPException(408, cause, {"Connection": "close"}) from None
     if max(declared, len(body)) > limit:
         raise HTTPException(413, f"the body is larger than the limit of {limit:,} bytes. Split the request.")
-    return bytes(body)
+    return await asyncio.to_thread(_unzipped, body, limit) if body.startswith(b"\x1f\x8b") else bytes(body)
+
+
+def _unzipped(body: bytearray, limit: int) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(body)) as file:
+            content = file.read(limit + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"the body is a damaged or cut gzip stream ({error}).") from None
+    if len(content) > limit:
+        raise HTTPException(413, f"the body unpacks to more than the limit of {limit:,} bytes. Split the request.")
+    return content
 
 
 async def _while_connected(request: Request, answer: "asyncio.Future[Columns]") -> Columns:

@@ -1,11 +1,63 @@
-"""Language codes as people write them."""
+"""Languages as people write them: `fr`, `FR-ca`, `fra_Latn` and `French` are one. Exports apply the same rules."""
 
 import re
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import TypeVar
 
-# The SavedModel applies the same pattern in its graph, so it must stay valid RE2.
-REGION_PATTERN = r"[-_].*"
+from pct_tf.errors import InputError
+
+Value = TypeVar("Value")
+
+# The SavedModel applies these patterns in its graph, so they must stay valid RE2.
+REGION_PATTERN = r" *[-_(].*"
+CODE_PATTERN = "[a-z]{2,3}"
+LANGUAGE_ADVICE = "Write a code such as de, zh-CN or fra_Latn, or an English name such as German."
+# pandas writes a missing value as nan, which is far commoner than Min Nan's code. The rest are names that CLDR lacks.
+_OWN_SPELLINGS = {"nan": "", "bengali": "bn", "farsi": "fa", "mandarin": "zh"}
+# CLDR retires Tagalog's code for Filipino's, but data sets and fastText's files still use it.
+_KEPT_CODES = {"fil": "tl"}
 
 
-def normalize_language(code: str) -> str:
-    """`DE`, ` de `, `de-AT` and `de_DE` all give `de`. An empty code stays empty."""
-    return re.sub(REGION_PATTERN, "", code.strip().lower())
+@cache
+def language_codes() -> dict[str, str]:
+    """Each other spelling of a language, in lower case, with its code. They are Unicode's CLDR's, through Babel."""
+    from babel.core import Locale, get_global
+
+    codes = {alias: code.partition("_")[0] for alias, code in get_global("language_aliases").items()}
+    # A short name may be another language's code: Ga is not Irish.
+    names = {name.lower(): code.partition("_")[0] for code, name in Locale("en").languages.items() if len(name) > 3}
+    spellings = codes | {name: codes.get(code, code) for name, code in names.items()} | _KEPT_CODES | _OWN_SPELLINGS
+    spellings = {text: _KEPT_CODES.get(code, code) for text, code in sorted(spellings.items())}
+    return {
+        text: code
+        for text, code in spellings.items()
+        if code not in (text, "nan") and not re.search(REGION_PATTERN, text)
+    }
+
+
+def normalize_language(text: str) -> str:
+    """The language's shortest code, with no region or script. An empty value and `nan` give an empty code."""
+    text = re.sub(REGION_PATTERN, "", text.strip().lower())
+    return language_codes().get(text, text)
+
+
+def is_language(code: str, templates: Collection[str] = ()) -> bool:
+    """Whether a normalized value can be a language. A task may keep a template under any other word."""
+    return re.fullmatch(CODE_PATTERN, code) is not None or code in templates
+
+
+def checked_language(text: str, templates: Collection[str] = ()) -> str:
+    """As `normalize_language`, but a value that is neither empty nor a language is refused."""
+    if (code := normalize_language(text)) and not is_language(code, templates):
+        raise InputError(f"{text!r} is no language. {LANGUAGE_ADVICE}")
+    return code
+
+
+def by_language(stored: Mapping[str, Value]) -> dict[str, Value]:
+    """A stored table under normalized codes, in its order. `fra` becomes `fr`, unless the table has that too."""
+    table: dict[str, Value] = {}
+    for text, value in stored.items():
+        code = normalize_language(text)
+        table[text if not code or code in stored or code in table else code] = value
+    return table

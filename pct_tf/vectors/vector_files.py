@@ -27,18 +27,22 @@ def read_vectors(path: Path, max_words: int = MAX_WORDS) -> WordVectors:
         return _read_model(path, max_words)
     words: list[str] = []
     blocks: list[np.ndarray] = []
-    entries = islice(_entries(path), max_words)
+    undecoded: list[int] = []
+    entries = islice(_entries(path, undecoded), max_words)
     with progress_bar(f"reading {path.name}", unit=" words") as bar:
         while block := list(islice(entries, LINES_AT_ONCE)):
             words += [word for _, word, _ in block]
             blocks.append(unit_length(_numbers(block, path)))
             bar.update(len(block))
+    if undecoded:
+        notice(f"{path}: left out the words that are not UTF-8, {len(undecoded):,} from line {undecoded[0]} on.")
     if not words:
         raise InputError(f"{path} holds no vectors. Expected a word and its numbers on each line.")
     return WordVectors(words, np.concatenate(blocks))
 
 
-def _entries(path: Path) -> Iterator[Entry]:
+def _entries(path: Path, undecoded: list[int]) -> Iterator[Entry]:
+    """The file's distinct words in order. The line of each word that is not UTF-8 goes into `undecoded`."""
     # fastText cuts words at any byte, so a published file may hold a few that are not UTF-8.
     text = open_text(unpacked(file_blob(path), ".vec"), "utf-8", errors="surrogateescape")
     lines = ((number, line.rstrip("\r\n")) for number, line in enumerate(text.lines(), 1) if line.strip())
@@ -51,14 +55,12 @@ def _entries(path: Path) -> Iterator[Entry]:
     else:
         promised, dimension, lines = 0, len(fields) - 1, chain([first], lines)  # type: ignore[assignment]
     seen: set[str] = set()
-    number = count = undecoded = 0
+    number = count = 0
     for number, line in lines:
         count += 1
         word, numbers = _split_entry(line, dimension, f"{path}, line {number}")
         if UNDECODED_BYTE.search(word):
-            if not undecoded:
-                notice(f"{path}: words that are not UTF-8 are left out. The first is on line {number}.")
-            undecoded += 1
+            undecoded.append(number)
         elif word not in seen:
             seen.add(word)
             yield number, word, numbers
@@ -67,7 +69,7 @@ def _entries(path: Path) -> Iterator[Entry]:
             f"{path} ends at line {number or 1}, after {count} of the {promised} vectors that its first line promises. "
             "Download it again or, if you shortened it yourself, delete the first line."
         )
-    if repeats := count - undecoded - len(seen):
+    if repeats := count - len(undecoded) - len(seen):
         notice(f"{path}: {repeats} lines repeat a word; the first vector of each is kept.")
 
 
@@ -116,7 +118,12 @@ def _read_model(path: Path, max_words: int) -> WordVectors:
     try:
         # An absolute path, since gensim would download anything that looks like an address.
         model = fasttext.load_facebook_vectors(str(path.absolute()))
-    except (AssertionError, EOFError, MemoryError, NotImplementedError, OSError, ValueError, struct.error) as error:
+    except NotImplementedError as error:
+        raise InputError(
+            f"{path} has a word that starts with __label__, because it is a classifier or its text held one, and "
+            "gensim reads no such model. Give the .vec file that fastText wrote beside it."
+        ) from error
+    except (AssertionError, EOFError, MemoryError, OSError, ValueError, struct.error) as error:
         raise InputError(
             f"{path} cannot be read as a fastText skip-gram or CBOW model ({error}). "
             "Download it again, or give the .vec file."

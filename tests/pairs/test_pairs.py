@@ -14,6 +14,7 @@ import pytest
 
 from pct_tf.errors import InputError
 from pct_tf.pairs import ReadOptions, file_labels, options, read_pairs, stream_pairs
+from pct_tf.pairs.labels import merge_labels
 
 
 def labelled(*labels):
@@ -39,13 +40,93 @@ def test_flags_name_other_columns(names, write, xnli):
     ]
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Quality,#1 ID,#2 ID,#1 String,#2 String", "1,7,8,first,second"),
+        ("pair_ID,sentence_A,sentence_B,relatedness_score,entailment_judgment", "7,first,second,3.5,NEUTRAL"),
+        ("index,question,sentence,label", "7,first,second,1"),
+        ("question,passage,idx,label", "second,first,7,1"),
+        ("id,qid1,qid2,question1,question2,is_duplicate", "7,8,9,first,second,1"),
+        ("uid,context,hypothesis,label", "7,first,second,1"),
+        ("claim,evidence,label", "second,first,1"),
+        ("question,sentence,premise,hypothesis,label", "other,other,first,second,1"),
+    ],
+)
+def test_well_known_layouts(header, row, write, xnli):
+    assert read_pairs(write(f"{header}\n{row}\n"), xnli).iloc[:, :3].to_numpy().tolist() == [["first", "second", 1]]
+
+
+def test_the_gold_label_of_glue_is_the_last_cell(write, xnli):
+    header = "index\tsentence1\tsentence2\tlabel1\tlabel2\tgold_label\n"
+    votes = ["neutral\tentailment", "neutral\tneutral\tcontradiction", "entailment\t" * 5 + "neutral"]
+    path = write(header + "".join(f"0\ta\tb\t{own}\n" for own in votes))
+    assert read_pairs(path, xnli)["label"].tolist() == [0, 2, 1]
+    with pytest.raises(InputError, match="line 2: 7 cells, where 6"):
+        read_pairs(write(header + "0\tIt\trains.\tIt is wet.\tneutral\tneutral\tneutral\n"), xnli)
+
+
+def test_a_column_of_names_says_what_the_numbers_mean(xnli, caplog):
+    def named(*entries):
+        return [{"text1": "a", "text2": "b", "label": number, "label_text": name} for number, name in entries]
+
+    records = named((1, "entailment"), (2, "Neutral"), (0, "contradiction"), (-1, "unlabeled"))
+    assert read_pairs(records, xnli)["label"].tolist() == [0, 1, 2]
+    assert "numbers" not in caplog.text
+    assert file_labels(records)[0] == ["contradiction", "entailment", "Neutral"]
+    assert read_pairs(records, xnli, ReadOptions(label_order=xnli.labels))["label"].tolist() == [1, 2, 0]
+    assert read_pairs(named((1, "peut-être"), (0, "oui")), xnli)["label"].tolist() == [1, 0]
+    with pytest.raises(InputError, match="item 2: 'not entailment' is no label"):
+        read_pairs(named((0, "entailment"), (1, "not entailment")), xnli)
+    with pytest.raises(InputError, match="item 2: the label 0 is named 'neutral' here"):
+        read_pairs(named((0, "entailment"), (0, "neutral")), xnli)
+
+
+def test_a_map_gives_the_tasks_label_for_each_of_the_files(xnli):
+    with pytest.raises(InputError, match=r"'e' is no label.*label_map=\{'e': 'LABEL'\}"):
+        read_pairs(labelled("e"), xnli)
+    by_letter = ReadOptions(label_map="e=entailment, c=Contradiction")
+    assert read_pairs(labelled("C", "e", "neutral"), xnli, by_letter)["label"].tolist() == [2, 0, 1]
+    from_one = ReadOptions(label_map={1: "contradiction", 2: "neutral", 3: "entailment"})
+    assert read_pairs(labelled(3, 1.0, "2"), xnli, from_one)["label"].tolist() == [0, 2, 1]
+
+
+def test_one_label_may_stand_for_several(xnli):
+    two_way = ReadOptions(label_map={"not_entailment": ["neutral", "contradiction"]})
+    merged, positions = merge_labels(xnli, two_way)
+    assert (merged.labels, positions) == (("entailment", "not_entailment"), [0, 1, 1])
+    records = labelled("Not entailment", "entailment", "contradictory")
+    assert read_pairs(records, merged, two_way)["label"].tolist() == [1, 0, 1]
+    with pytest.raises(InputError, match="only to evaluate"):
+        read_pairs(records, xnli, two_way)
+    numbers = ReadOptions(label_map="1=entailment,0=neutral+contradiction")
+    merged, _ = merge_labels(xnli, numbers)
+    assert merged.labels == ("entailment", "neutral+contradiction")
+    assert read_pairs(labelled(0, 1), merged, numbers)["label"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("label_map", "cause"),
+    [
+        ("e", "expected each of the file's labels once"),
+        ("e=entailment,e=neutral", "expected each of the file's labels once"),
+        ("e=entails", "Did you mean 'entailment'"),
+        ("a=entailment+neutral,b=neutral", "share only some"),
+        ("a=entailment+neutral+contradiction", "nothing to tell apart"),
+    ],
+)
+def test_a_wrong_map_is_refused(label_map, cause, xnli):
+    with pytest.raises(InputError, match=cause):
+        merge_labels(xnli, ReadOptions(label_map=label_map))
+
+
 def test_a_flag_that_names_no_column_is_refused(xnli):
     with pytest.raises(InputError, match="no column 'tongue'"):
         read_pairs(labelled(0), xnli, ReadOptions(language_column="tongue"))
 
 
 def test_numbers_follow_the_task_or_the_flag(xnli, caplog):
-    assert read_pairs(labelled(0, "1", 2.0), xnli)["label"].tolist() == [0, 1, 2]
+    assert read_pairs(labelled(0, "1", 2.0, "1.0E+00"), xnli)["label"].tolist() == [0, 1, 2, 1]
     assert "0 entailment, 1 neutral, 2 contradiction" in caplog.text
     order = ReadOptions(label_order=("contradiction", "entailment", "neutral"))
     assert read_pairs(labelled(0, 1, 2), xnli, order)["label"].tolist() == [2, 0, 1]
@@ -110,9 +191,25 @@ def test_languages(write, xnli):
     path = write("premise,hypothesis,label,premise_language,language\na,b,0,EN, pt_BR \nc,d,0,,no\ne,f,0,de,\n")
     table = read_pairs(path, xnli, ReadOptions(language="it"))
     assert table[["premise_language", "language"]].to_numpy().tolist() == [["en", "pt"], ["no", "no"], ["de", "it"]]
-    wrong = write("premise,hypothesis,label,language\na,b,0,German\n")
-    with pytest.raises(InputError, match="line 2: 'German' is no language code"):
+    wrong = write("premise,hypothesis,label,language\na,b,0,fiction\n")
+    with pytest.raises(InputError, match="line 2: 'fiction' is no language"):
         read_pairs(wrong, xnli)
+
+
+def test_each_spelling_of_a_language_gives_one_code(xnli):
+    spellings = {
+        "fr": ["fr", "fra", "fre", "fra_Latn", " French", "Canadian French"],
+        "zh": ["zho_Hans", "cmn", "Chinese (Simplified)"],
+        "ar": ["arb_Arab"],
+        "sw": ["swh_Latn", "Swahili"],
+        "tl": ["tl", "tgl", "Filipino", "Tagalog"],
+        "ga": ["ga", "Irish"],
+        "yue": ["yue", "Cantonese"],
+        "en": ["nan", "NaN", float("nan")],
+    }
+    for code, values in spellings.items():
+        records = [{"premise": "a", "hypothesis": "b", "label": 0, "language": value} for value in values]
+        assert read_pairs(records, xnli)["language"].tolist() == [code] * len(values)
 
 
 def test_labels_of_a_file_with_no_task(write):
@@ -160,6 +257,17 @@ def test_workbooks(xnli, tmp_path, monkeypatch):
     monkeypatch.setattr(options, "MAX_WORKBOOK_BYTES", 100)
     with pytest.raises(InputError, match="limit of 100"):
         read_pairs(path, xnli)
+
+
+def test_an_error_cell_is_an_empty_sentence(xnli, tmp_path, caplog):
+    book, path = openpyxl.Workbook(), tmp_path / "pairs.xlsx"
+    for row in [["premise", "hypothesis", "label"], ["#N/A", "#REF!", "#N/A"], ["a", "#REF!", 0], ["#N/A", "b", 1]]:
+        book.active.append(row)
+    book.active["A4"].data_type = "s"
+    book.save(path)
+    assert read_pairs(path, xnli)["premise"].tolist() == ["#N/A"]
+    assert "(row 2): the premise is empty" in caplog.text and "(row 3): the hypothesis is empty" in caplog.text
+    assert next(stream_pairs(path, xnli)).original["hypothesis"].tolist() == ["#REF!", "#REF!", "b"]
 
 
 @pytest.mark.parametrize("setting", [{"separator": "::"}, {"encoding": "klingon"}, {"quoting": "yes"}])

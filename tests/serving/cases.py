@@ -15,10 +15,8 @@ LANGUAGES = list(load_task("xnli").prompt().templates)
 ORDINARY = pd.concat(
     [tiny.make_pairs(5, language=code, start=index) for index, code in enumerate(LANGUAGES)], ignore_index=True
 )[list(INPUTS)]
-CODES = pd.DataFrame(
-    [("The dog runs. ", " The {mask} waits!", code) for code in ("DE", " fr ", "zh-CN", "pt_BR", "\xa0Ur", "xx", "")],
-    columns=INPUTS,
-)
+_SPELLINGS = ("DE", " fr ", "zh-CN", "pt_BR", "\xa0Ur", "xx", "", "German", "fra_Latn", "Chinese (Han)", "MĀORI", "nan")
+CODES = pd.DataFrame([("The dog runs. ", " The {mask} waits!", code) for code in _SPELLINGS], columns=INPUTS)
 EDGES = pd.DataFrame(
     [
         ("The man sings and waits. " * 200, "The man never sings.", "de"),

@@ -151,7 +151,9 @@ def test_a_second_export_is_the_next_version(run, version, tmp_path, capsys):
 
 
 def test_an_export_that_differs_from_its_run_is_not_kept(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("pct_tf.export.signature._normalized", lambda language, source: language)
+    monkeypatch.setattr(
+        "pct_tf.export.signature._normalized", lambda language, source: tf.fill(tf.shape(language), source)
+    )
     with pytest.raises(pct_tf.InputError, match="differ from the run's"):
         run.export(tmp_path)
     assert not list(tmp_path.iterdir())

@@ -1,5 +1,7 @@
 """The REST routes, over real connections on loopback."""
 
+import base64
+import gzip
 import json
 import os
 import queue
@@ -86,6 +88,17 @@ def test_both_forms_give_the_runs_answers(client, run):
     assert client.post(PREDICT, json={"instances": []}).json() == {"predictions": []}
 
 
+def test_base64_text_and_a_gzipped_body_give_the_same_answers(client):
+    pair = {**PAIR, "premise": "Le café est fermé."}
+    expected = client.post(PREDICT, json={"instances": [pair]}).json()
+    encoded = {name: {"b64": base64.b64encode(text.encode()).decode()} for name, text in pair.items()}
+    assert client.post(PREDICT, json={"instances": [encoded]}).json() == expected
+    outputs = client.post(PREDICT, json={"inputs": {name: [each] for name, each in encoded.items()}}).json()["outputs"]
+    assert outputs["probabilities"] == [expected["predictions"][0]["probabilities"]]
+    packed = gzip.compress(json.dumps({"instances": [pair]}).encode())
+    assert client.post(PREDICT, content=packed, headers={"Content-Encoding": "gzip"}).json() == expected
+
+
 def test_concurrent_clients_get_their_own_answers(client, run):
     def ask(row):
         return client.post(PREDICT, json={"instances": [row]}).json()["predictions"][0]["probabilities"]
@@ -120,11 +133,15 @@ BAD = {
     "unknown field '\\ud800'": {"instances": [{**PAIR, "\ud800": ""}]},
     "instances[0].premise must be a string, and is a number": {"instances": [{**PAIR, "premise": 1}]},
     "half of a surrogate pair": {"instances": [{**PAIR, "premise": "\ud800"}]},
+    "b64 is not base64 of UTF-8": {"instances": [{**PAIR, "premise": {"b64": "/w=="}}]},
+    "cut gzip": gzip.compress(b"{}")[:-4],
+    "is no language. Write a code": {"instances": [PAIR, {**PAIR, "language": "fiction"}]},
     "inputs.premise must be a list": {"inputs": PAIR},
     "inputs.language[0] must be a string": {"inputs": {"premise": ["a"], "hypothesis": ["b"], "language": [None]}},
     "premise has 2, hypothesis has 1": {"inputs": {"premise": ["a", "b"], "hypothesis": ["c"], "language": [""]}},
 }
 TOO_LARGE = {"limit is 100": {"instances": [PAIR] * 101}, "limit of 300,000 bytes": b" " * 300_001}
+TOO_LARGE["unpacks to more than the limit"] = gzip.compress(b" " * 300_001)
 
 
 @pytest.mark.parametrize("chunked", [False, True])

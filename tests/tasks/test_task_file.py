@@ -2,6 +2,7 @@ import pytest
 
 from pct_tf import InputError
 from pct_tf.tasks import LabelWord, Slot, Template, load_task, normalize_language, task_to_toml
+from pct_tf.tasks.languages import by_language
 
 OWN = """
 labels = ["sì", "no"]
@@ -83,3 +84,4 @@ def test_doubled_braces_are_text():
 
 def test_language_codes_as_people_write_them():
     assert [normalize_language(code) for code in ("DE", " zh-CN ", "pt_BR", "")] == ["de", "zh", "pt", ""]
+    assert list(by_language({"ita": 1, "fra": 2, "fr": 3}).items()) == [("it", 1), ("fra", 2), ("fr", 3)]

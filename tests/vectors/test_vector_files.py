@@ -64,7 +64,7 @@ def test_the_first_of_a_repeated_word_is_kept(tmp_path, caplog):
 def test_a_word_that_is_not_utf8_is_left_out(tmp_path, caplog):
     vectors = read_vectors(saved(tmp_path, b"3 2\na 1 0\n\xed\xa0\xbd 1 1\nb 0 1\n"))
     assert (vectors.words, vectors.matrix.tolist()) == (["a", "b"], [[1, 0], [0, 1]])
-    assert len(caplog.messages) == 1 and "left out. The first is on line 3" in caplog.text
+    assert len(caplog.messages) == 1 and "not UTF-8, 1 from line 3 on" in caplog.text
 
 
 def test_vectors_may_come_through_a_pipe():
@@ -118,6 +118,10 @@ def test_a_fasttext_model_is_read_and_a_cut_one_refused(tmp_path):
     vectors = read_vectors(tmp_path / "el.bin")
     assert vectors.words == model.wv.index_to_key
     np.testing.assert_allclose(vectors.matrix, model.wv.get_normed_vectors(), atol=1e-5)
+    # The header counts the words that start with __label__.
+    content = (tmp_path / "el.bin").read_bytes()
+    with pytest.raises(InputError, match=r"__label__.*Give the \.vec file"):
+        read_vectors(saved(tmp_path, content[:72] + b"\1" + content[73:], "labels.bin"))
     for content in ((tmp_path / "el.bin").read_bytes()[:300], CLEAN.encode(), b""):
         with pytest.raises(InputError, match="cannot be read as a fastText"):
             read_vectors(saved(tmp_path, content, "cut.bin"))
