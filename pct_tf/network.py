@@ -22,6 +22,12 @@ RETRIES = _AnnouncedRetry(
 )
 
 
+def answered(error: OSError) -> int | None:
+    """The HTTP status behind an error of requests or of the hub's library. None if no server answered."""
+    responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+    return next((response.status_code for response in responses if response is not None), None)
+
+
 def hub_download(repository: str, file: str, revision: str | None, kind: str = "model") -> Path:
     """The file's path in the hub's cache. Its library sends the user's token, to the hub alone."""
     from huggingface_hub import get_session, hf_hub_download

@@ -11,7 +11,7 @@ from requests.adapters import HTTPAdapter
 
 from pct_tf.corpus.catalog import Remote
 from pct_tf.errors import InputError, option
-from pct_tf.network import RETRIES, hub_download
+from pct_tf.network import RETRIES, answered, hub_download
 from pct_tf.pairs import options as limits
 from pct_tf.progress import progress_bar
 
@@ -43,9 +43,7 @@ def download(remote: Remote, data_dir: Path) -> Path:
     except OSError as error:  # the errors of requests and of the hub's library are of this kind too
         if error.errno:
             raise InputError(f"cannot write {path}: {error.strerror}. Choose another {option('data_dir')}.") from error
-        response = getattr(error, "response", None)
-        response = getattr(error.__cause__, "response", None) if response is None else response
-        cause = "the connection failed" if response is None else f"the server answered {response.status_code}"
+        cause = f"the server answered {status}" if (status := answered(error)) else "the connection failed"
         again = "Run the command again to resume" if partial.exists() else "Check the network and try again"
         raise InputError(
             f"cannot download {remote.url}: {cause}. {again}, or put the file at {path} yourself."

@@ -37,7 +37,7 @@ def test_infoxlm_is_fetched_at_its_safetensors_revision_and_loads_in_its_shape(c
 
     stored, revisions = rewrite(copy, as_infoxlm), set()
 
-    def download(repository, file, revision):
+    def download(repository, file, revision, **_):
         revisions.add((repository, revision))
         return copy / file
 
