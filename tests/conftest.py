@@ -13,6 +13,8 @@ from tests import tiny
 # Test modules import TensorFlow themselves, before the package can make it quiet.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 keep_freed_memory()
+# The tests are of a CPU, whatever else the machine has.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 # A closed port on this machine, so that no test can fetch a data set from its real address.
 os.environ["PCT_DATA_MIRROR"] = "http://127.0.0.1:9"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pct_tf.api.run import Run
 from pct_tf.corpus.training_data import TrainingData
-from pct_tf.devices.detection import worker_index
+from pct_tf.devices.detection import check_precision, worker_index
 from pct_tf.devices.runtime import library_versions, peak_memory_gb
 from pct_tf.devices.strategy import Devices, start_devices
 from pct_tf.errors import InputError
@@ -50,6 +50,7 @@ def train(
     folder, settings = plan.folder, plan.settings
     build_classifier = None
     if plan.state != "trained":
+        check_precision(plan.execution.strategy, settings.precision)
         build_classifier = prepare_classifier(
             plan.task, settings, plan.earlier.trained_model() if plan.earlier else None
         )

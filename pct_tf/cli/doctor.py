@@ -4,7 +4,7 @@ import argparse
 import time
 
 from pct_tf.cli.options import add_field_flags
-from pct_tf.devices.detection import count_tpu_chips
+from pct_tf.devices.detection import check_precision, count_tpu_chips
 from pct_tf.devices.runtime import library_versions
 from pct_tf.devices.strategy import start_devices
 from pct_tf.settings.settings import Execution, Settings
@@ -24,6 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     for name, version in library_versions().items():
         show(name, version)
     show("TPU chips", count_tpu_chips())
+    check_precision(arguments.strategy, arguments.precision)
     devices = start_devices(arguments.strategy)
     import tensorflow as tf
 

@@ -9,15 +9,17 @@ import platform
 import re
 import resource
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
+from pct_tf.devices.aborts import explaining_abort
 from pct_tf.errors import InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+GPU_ROUTE = (
+    "If the TPU will not start, use a GPU: in Colab, choose one under Runtime > Change runtime type and run all "
+    "cells again; elsewhere, run the same command on a machine with one."
+)
 
 
 def library_versions() -> dict[str, str]:
@@ -55,12 +57,26 @@ def start_tensorflow() -> None:
         os.environ.setdefault("USE_TF", "1")
         # It also looks TensorFlow up in a list of distribution names, which lacks tensorflow-tpu.
         os.environ.setdefault("FORCE_TF_AVAILABLE", "1")
-    with _held_stderr(quiet):
-        for module in ("tensorflow", "tensorflow_text", "tf_keras"):
-            importlib.import_module(module)
+    _import_libraries(quiet)
+    # Otherwise a TPU, like an Ampere or later GPU, rounds the factors of every float32 product.
+    sys.modules["tensorflow"].config.experimental.enable_tensor_float_32_execution(False)
     if quiet:
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
         importlib.import_module("absl.logging").set_verbosity("error")
+
+
+def _import_libraries(quiet: bool) -> None:
+    for_tpu = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH" in os.environ and os.environ.get("PJRT_DEVICE") == "TPU"
+    ended = "error: the process ended while TensorFlow was loading."
+    try:
+        # Native libraries log while they load, before any log level applies.
+        with explaining_abort(f"{ended} {GPU_ROUTE}" if for_tpu else ended, hold_stderr=quiet):
+            for module in ("tensorflow", "tensorflow_text", "tf_keras"):
+                importlib.import_module(module)
+    except Exception as error:
+        if for_tpu:
+            raise InputError(f"TensorFlow could not be loaded for the TPU ({error}). {GPU_ROUTE}") from error
+        raise
 
 
 def check_versions(versions: dict[str, str]) -> None:
@@ -89,25 +105,3 @@ def keep_freed_memory() -> None:
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
     libc.mallopt(_M_ARENA_MAX, 1)
-
-
-@contextmanager
-def _held_stderr(hold: bool) -> Iterator[None]:
-    """Native libraries log while they load, before any log level applies. Show that only if the import fails."""
-    if not hold:
-        yield
-        return
-    sys.stderr.flush()
-    original = os.dup(2)
-    with tempfile.TemporaryFile() as held:
-        os.dup2(held.fileno(), 2)
-        try:
-            yield
-        except BaseException:
-            held.seek(0)
-            os.write(original, held.read())
-            raise
-        finally:
-            sys.stderr.flush()
-            os.dup2(original, 2)
-            os.close(original)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pct_tf.devices import detection, runtime
+from pct_tf.devices.aborts import explaining_abort
 from pct_tf.devices.layout import Layout
 from pct_tf.errors import InputError
 
@@ -67,14 +68,17 @@ def start_devices(name: str) -> Devices:
     import tensorflow as tf
 
     if choice.kind == "tpu":
-        return Devices(_tpu_strategy(tf), "tpu", choice.reason)
+        with explaining_abort(f"error: the process ended while the TPU was starting. {runtime.GPU_ROUTE}"):
+            return Devices(_tpu_strategy(tf), "tpu", choice.reason)
     if choice.kind == "multi-worker":
         return Devices(
             tf.distribute.MultiWorkerMirroredStrategy(), choice.kind, choice.reason, detection.worker_index() == 0
         )
     gpus = tf.config.list_physical_devices("GPU")
     if choice.kind == "gpu" and not gpus:
-        raise InputError("TensorFlow sees no GPU. Check nvidia-smi, and run: pip install 'tensorflow[and-cuda]'")
+        raise InputError(f"TensorFlow sees no GPU. Check that nvidia-smi lists one. {detection.gpu_fix()}")
+    if choice.kind == "auto" and not gpus:
+        detection.refuse_unseen_gpu()
     if choice.kind == "cpu" and gpus:
         tf.config.set_visible_devices([], "GPU")
     kind = "gpu" if gpus and choice.kind != "cpu" else "cpu"
@@ -94,5 +98,5 @@ def _tpu_strategy(tf: Any) -> Any:
     except Exception as error:
         cause = str(error).strip().split("\n")[0]
         raise InputError(
-            f"the TPU could not be started ({cause}). Stop any other process that holds it. {detection.TPU_FIX}"
+            f"the TPU could not be started ({cause}). Stop any other process that holds it. {runtime.GPU_ROUTE}"
         ) from error

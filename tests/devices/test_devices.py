@@ -8,7 +8,9 @@ import pytest
 
 import pct_tf
 from pct_tf import InputError
+from pct_tf.cli.main import main
 from pct_tf.devices import detection, runtime, strategy
+from tests.devices.programs import write_nvidia_smi
 
 VARIABLES = (
     "TPU_NAME",
@@ -16,6 +18,7 @@ VARIABLES = (
     "NEXT_PLUGGABLE_DEVICE_USE_C_API",
     "TF_PLUGGABLE_DEVICE_LIBRARY_PATH",
     "TF_XLA_FLAGS",
+    "TPU_LIBRARY_PATH",
 )
 start_devices = strategy.start_devices.__wrapped__
 
@@ -56,9 +59,10 @@ def stand_ins(bus, monkeypatch):
         sys.modules["tensorflow"] = tensorflow
 
     bus("0x1ae0", "0x0063")
-    monkeypatch.setattr(os, "environ", {"TF_XLA_FLAGS": "--mine"})
-    monkeypatch.setitem(sys.modules, "tensorflow", None)
-    del sys.modules["tensorflow"]
+    monkeypatch.setattr(os, "environ", {"TF_XLA_FLAGS": "--mine", "TPU_LIBRARY_PATH": "inherited.so"})
+    for name in ("tensorflow", "transformers"):
+        monkeypatch.setitem(sys.modules, name, None)
+        del sys.modules[name]
     monkeypatch.setitem(sys.modules, "libtpu", SimpleNamespace(get_library_path=lambda: "stand-in.so"))
     monkeypatch.setattr(detection, "library_versions", lambda: {"tensorflow-tpu": "2.19.1"})
     monkeypatch.setattr(runtime, "start_tensorflow", start_tensorflow)
@@ -81,7 +85,7 @@ def test_only_googles_tpu_devices_count(bus):
 
 def test_variables_are_set_before_the_import_and_the_calls_come_in_order(stand_ins):
     found = start_devices("auto")
-    values = ("local", "TPU", "true", "stand-in.so", "--mine --tf_mlir_enable_mlir_bridge=true")
+    values = ("local", "TPU", "true", "stand-in.so", "--mine --tf_mlir_enable_mlir_bridge=true", "stand-in.so")
     assert stand_ins.calls == [
         ("import", dict(zip(VARIABLES, values, strict=True))),
         ("resolve", ("tpu", "local")),
@@ -119,14 +123,51 @@ def test_a_tpu_that_fails_to_start_gives_the_cause_and_the_fix(stand_ins):
         raise RuntimeError("No TPU platform found")
 
     stand_ins.tensorflow.tpu.experimental.initialize_tpu_system = fail
-    with pytest.raises(InputError, match=r"No TPU platform found.*setup_environment"):
+    with pytest.raises(InputError, match=r"No TPU platform found.*use a GPU"):
         start_devices("tpu")
 
 
-def test_tensorflow_imported_too_early_is_named(stand_ins):
-    sys.modules["tensorflow"] = stand_ins.tensorflow
-    with pytest.raises(InputError, match="imported before"):
+@pytest.mark.parametrize("library", ["tensorflow", "transformers"])
+def test_a_library_imported_too_early_is_named(stand_ins, library):
+    sys.modules[library] = SimpleNamespace()
+    with pytest.raises(InputError, match=f"(?i){library} was imported before"):
         start_devices("tpu")
+
+
+def test_float16_is_refused_on_a_tpu_before_any_file_is_read_or_written(stand_ins, tiny_model, tmp_path, capsys):
+    with pytest.raises(InputError, match=r"float16.*precision='bfloat16'"):
+        pct_tf.train("xnli", data_dir=tmp_path / "none", out=tmp_path / "run", model=tiny_model, precision="float16")
+    assert main(["doctor", "--precision", "float16"]) == 2
+    assert "--precision bfloat16" in capsys.readouterr().err
+    assert not stand_ins.calls and not (tmp_path / "run").exists()
+    detection.check_precision("auto", "bfloat16")
+    detection.check_precision("cpu", "float16")
+
+
+def test_a_gpu_that_tensorflow_does_not_see_is_an_error_unless_the_cpu_is_meant(tmp_path, monkeypatch):
+    import tensorflow as tf
+
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert start_devices("auto").kind == "cpu"
+    write_nvidia_smi(tmp_path, "NVIDIA-SMI has failed", status=9)
+    assert start_devices("auto").kind == "cpu"
+    write_nvidia_smi(tmp_path, "Tesla T4")
+    with pytest.raises(InputError, match=r"Tesla T4.*tensorflow\[and-cuda\].*strategy='cpu'"):
+        start_devices("auto")
+    assert start_devices("cpu").kind == "cpu"
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert start_devices("auto").kind == "cpu"
+
+
+def test_xla_is_told_not_to_round_a_float32_product():
+    runtime.start_tensorflow()
+    import tensorflow as tf
+
+    square = tf.ones((4, 4))
+    product = tf.function(lambda left, right: left @ right, jit_compile=True)
+    assert "operand_precision={highest,highest}" in product.experimental_get_compiler_ir(square, square)("hlo")
 
 
 def test_a_missing_gpu_or_cluster_is_an_error(monkeypatch):
