@@ -9,11 +9,13 @@
     (5) Arabic and Urdu with the mask last          74.7    --prompt mask-last
 
 Cost: four full-shot runs a seed; see run_fullshot.py, whose PCT and DP runs this reuses when --out is the same.
+With --shots 16 --out runs/fewshot, it makes three few-shot runs a seed, and reuses those of run_fewshot.py.
 """
 
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -22,6 +24,13 @@ from experiments.runner.grid import Job
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
+    if shots := arguments.shots:
+        few: dict[str, Any] = {"preset": "authors-fewshot", "shots": shots}
+        return [
+            *seeded_jobs(arguments, f"pct-authors-k{shots}", [{}, {"templates": "source"}], **few),
+            *seeded_jobs(arguments, f"pct-authors-no-kl-k{shots}", consistency_weight=0.0, **few),
+            *seeded_jobs(arguments, f"dp-authors-k{shots}", [{}, {"templates": "own"}], method="dp", **few),
+        ]
     preset = "paper-fullshot"
     return [
         *seeded_jobs(arguments, "xnli-pct", [{}, {"templates": "source"}], preset=preset),
@@ -32,7 +41,9 @@ def jobs(arguments: argparse.Namespace) -> list[Job]:
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = experiment_parser(__doc__, "fullshot").parse_args(argv)
+    parser = experiment_parser(__doc__, "fullshot")
+    parser.add_argument("--shots", type=int, metavar="K", help="ablations (1) to (4) of authors-fewshot, at this K")
+    arguments = parser.parse_args(argv)
     return run_experiment(arguments, lambda: jobs(arguments))
 
 

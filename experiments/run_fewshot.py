@@ -10,6 +10,7 @@ Cost on two CPU cores: at K = 16 about 20 minutes a PCT run and half that a base
 """
 
 import argparse
+import itertools
 import sys
 from pathlib import Path
 
@@ -24,23 +25,37 @@ from experiments.runner.command_line import (
     seeded_jobs,
 )
 from experiments.runner.grid import Job
-from pct_tf.settings.method import TRANSFORMER_METHODS
+from pct_tf.settings.method import METHODS, TRANSFORMER_METHODS
+
+FOLDER_MARKS = {"authors-fewshot": "-authors", "paper-fewshot": ""}
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    methods = named_methods(arguments)
-    return [
-        job
-        for shots in arguments.shots
-        for name, method in methods.items()
-        for job in seeded_jobs(arguments, f"{name}-k{shots}", method=method, shots=shots)
-    ]
+    planned, methods = [], named_methods(arguments)
+    for shots, (name, method) in itertools.product(arguments.shots, methods.items()):
+        if name in METHODS and METHODS[name].fewshot_preset:
+            planned += seeded_jobs(arguments, f"{name}-k{shots}", method=method, shots=shots)
+            continue
+        # Each recipe has its own folders and its own row.
+        by_preset = {
+            preset: seeded_jobs(arguments, f"{name}{mark}-k{shots}", method=method, shots=shots, preset=preset)
+            for preset, mark in FOLDER_MARKS.items()
+        }
+        planned += by_preset[arguments.preset or "authors-fewshot"]
+        if not arguments.preset:
+            planned += [job for job in by_preset["paper-fewshot"] if (arguments.out / job.name).exists()]
+    return planned
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = experiment_parser(__doc__, "fewshot")
     parser.add_argument("--shots", type=number_list, default="16,32,64,128,256", help="default: 16,32,64,128,256")
     add_method_flag(parser, TRANSFORMER_METHODS)
+    parser.add_argument(
+        "--preset",
+        choices=FOLDER_MARKS,
+        help="for PCT and your own methods (default: authors-fewshot, and any paper-fewshot runs that --out holds)",
+    )
     arguments = parser.parse_args(argv)
     return run_experiment(arguments, lambda: jobs(arguments))
 

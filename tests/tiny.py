@@ -63,7 +63,9 @@ def write_checkpoint(folder, hidden=16, layers=2, seed=0):
     folder.mkdir(parents=True, exist_ok=True)
     pairs = make_pairs(100)
     prompts = [prompt for name in ("xnli", "pawsx") for prompt in load_task(name).prompts.values()]
-    words = [part for prompt in prompts for t in prompt.templates.values() for part in t.parts if isinstance(part, str)]
+    # The authors' templates differ from the default ones in little but case, and need no pieces of their own.
+    prompts.remove(load_task("xnli").prompt("authors"))
+    words = [part for prompt in prompts for t in prompt.templates.values() for part in t.items if isinstance(part, str)]
     pieces = [w.text if w.exact else f"▁{w.text}" for prompt in prompts for own in prompt.words for w in own]
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(

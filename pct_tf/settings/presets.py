@@ -15,6 +15,7 @@ FEW_PAIRS = 1000
 _LARGE_LAYERS = 24
 
 _RMSPROP = {"optimizer": "rmsprop", "schedule": "constant", "batch_size": 32}
+_PCT_FEWSHOT = {"learning_rate": 2e-5, "batch_size": 32, "epochs": 50, "warmup": 0.1, "final_rate": 0.1}
 _ZHAO = {
     "learning_rate": 1e-5,
     "schedule": "constant",
@@ -30,16 +31,10 @@ _BILSTM, _ATTENTION = ({**_WORD_VECTORS, "method": method} for method in ("bilst
 PRESETS: dict[str, Mapping[str, Any]] = {
     "paper-fullshot": {"learning_rate": 5e-5, "batch_size": 64, "epochs": 2, "warmup": 0.1},
     "paper-large": {**_RMSPROP, "model": "FacebookAI/xlm-roberta-large", "learning_rate": 5e-6, "epochs": 1},
-    "paper-fewshot": {
-        "learning_rate": 2e-5,
-        "batch_size": 32,
-        "epochs": 50,
-        "warmup": 0.1,
-        "final_rate": 0.1,
-        "keep": "best",
-    },
+    "paper-fewshot": {**_PCT_FEWSHOT, "keep": "best"},
+    "authors-fewshot": {**_PCT_FEWSHOT, "keep": "last", "prompt": "authors"},
     "paper-pawsx": {**_RMSPROP, "learning_rate": 5e-5, "epochs": 8, "keep": "best"},
-    "authors-code": {**_RMSPROP, "learning_rate": 5e-5, "epochs": 2},
+    "authors-code": {**_RMSPROP, "learning_rate": 5e-5, "epochs": 2, "prompt": "authors"},
     "ft-fewshot": {**_ZHAO, "method": "ft", "batch_size": 32},
     "dp-fewshot": {**_ZHAO_PROMPT, "method": "dp", "prompt": "discrete"},
     "sp-fewshot": {**_ZHAO_PROMPT, "method": "sp", "prompt": "soft"},
