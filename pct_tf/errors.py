@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake, and the pieces of its messages."""
+"""The exception that stands for a user's mistake, and the pieces of its messages."""
 
 import difflib
 import importlib
@@ -12,6 +12,10 @@ _on_command_line = ContextVar("on_command_line", default=False)
 
 class InputError(ValueError):
     """A file, a setting or the environment is wrong. The message gives the cause and the fix."""
+
+
+class DamagedFile(InputError):
+    """A file that we wrote is missing, empty or cut short. Some callers can go on without it."""
 
 
 def option(name: str, value: object = None, *, flag: str | None = None) -> str:

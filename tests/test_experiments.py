@@ -11,9 +11,9 @@ import sys
 import pytest
 
 from experiments.runner import process
-from pct_tf.api import run
+from pct_tf.run import calibrating
 from pct_tf.training import loop
-from tests import processes
+from tests import processes, tiny
 
 SCRIPTS = {
     "run_fullshot": (["--task", "pawsx", "--method", "pct,ft", "--seeds", "1"], 2, 2),
@@ -37,7 +37,8 @@ def test_a_script_runs_and_a_second_call_trains_nothing(name, flags, tmp_path, m
     own_flags, runs, results = SCRIPTS[name]
     # In this process, which spares each run an import of TensorFlow.
     monkeypatch.setattr(process, "in_new_process", lambda name, function: function())
-    monkeypatch.setattr(run, "FEWEST_PAIRS", 12)  # the tiny data's dev pairs a language, for a preset that calibrates
+    monkeypatch.setattr(calibrating, "FEWEST_CALIBRATION_PAIRS", 12)
+    # the tiny data's dev pairs a language, for a preset that calibrates
     main = importlib.import_module(f"experiments.{name}").main
     words = [*flags, *own_flags, "--sample", "6", "--results", str(tmp_path / "results")]
     assert main(words) == 0
@@ -52,6 +53,44 @@ def test_a_script_runs_and_a_second_call_trains_nothing(name, flags, tmp_path, m
     monkeypatch.setattr(loop.Trainer, "fit", lambda trainer: pytest.fail("the second call trained"))
     assert main(words) == 0
     assert capsys.readouterr().out == first
+
+
+@pytest.fixture
+def call(flags, monkeypatch, capsys):
+    monkeypatch.setattr(process, "in_new_process", lambda name, function: function())
+
+    def call_script(name, *words, status=0):
+        assert importlib.import_module(f"experiments.{name}").main([*flags, "--languages", "en,ar", *words]) == status
+        return capsys.readouterr()
+
+    return call_script
+
+
+@pytest.mark.slow
+def test_dropped_weights_are_trained_again_only_when_something_needs_them(call, tmp_path):
+    call("run_fullshot", "--seeds", "1,2", "--sample", "3", "--drop-weights", "--spare-seeds", "1")
+    assert [path.parent.name[-5:] for path in tmp_path.glob("runs/*/model")] == ["seed1"]
+    assert "trained again" not in call("run_fullshot", "--seeds", "2", "--sample", "3").err
+    assert "(trained, without its weights)" in call("run_fullshot", "--seeds", "2", "--dry-run").out
+    larger = call("run_fullshot", "--seeds", "2", "--sample", "6", "--split", "dev")
+    assert "so it is trained again" in larger.err and "XNLI dev, sample of 6" in larger.out
+
+
+def test_a_dry_run_refuses_what_the_real_call_would(call, tiny_data, tmp_path):
+    call("run_fullshot", "--seeds", "2", "--sample", "3")
+    assert "seed2 (trained)" in call("run_fullshot", "--dry-run").out
+    assert "epochs is 1 there and 3 now" in call("run_fullshot", "--dry-run", "--epochs", "3").out
+    other = tiny.write_benchmarks(tmp_path / "other", train=12)
+    assert "the train pairs differ" in call("run_fullshot", "--dry-run", "--data-dir", str(other)).out
+    assert "epochs is 1 there and 3 now" in call("run_fullshot", "--epochs", "3", status=2).err
+    assert len(list(tmp_path.glob("runs/*"))) == 1, "the refusal comes before seed 1 is trained"
+
+
+def test_the_few_shot_recipes_have_folders_of_their_own_which_the_ablations_share(call):
+    plan = call("run_fewshot", "--shots", "16", "--method", "pct", "--seeds", "1", "--dry-run").out.splitlines()
+    assert "pct-authors-k16" in plan[0] and "preset=authors-fewshot" in plan[1] and len(plan) == 3
+    ablations = call("run_ablations", "--shots", "16", "--seeds", "1", "--dry-run").out
+    assert plan[0] in ablations and ablations.count("preset=authors-fewshot") == 3
 
 
 def script(*words):

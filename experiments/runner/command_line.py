@@ -14,6 +14,7 @@ from pct_tf.cli.options import add_field_flags, given_fields
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
 from pct_tf.report import build_report, format_report
+from pct_tf.run.folder import RunFolder
 from pct_tf.run.own_method import find_method
 from pct_tf.settings.method import TRANSFORMER_METHODS
 from pct_tf.settings.settings import Execution, Settings
@@ -70,10 +71,16 @@ def experiment_parser(description: str | None, name: str, seeds: str = "1,2,3,4,
         "--data-dir", default="data", metavar="DIR", help="where data is kept or fetched to (default: data)"
     )
     parser.add_argument("--seeds", type=number_list, default=seeds, metavar="A,B,...", help=f"default: {seeds}")
+    parser.add_argument(
+        "--split", choices=("test", "dev"), default="test", help="choose settings on dev (default: test)"
+    )
     parser.add_argument("--sample", type=int, metavar="N", help="test on N pairs a language (default: all)")
     parser.add_argument("--languages", metavar="A,B,...", help="test on these languages (default: all)")
     parser.add_argument("--dry-run", action="store_true", help="list the runs and their state, and stop")
     parser.add_argument("--drop-weights", action="store_true", help="delete each run's weights once it is scored")
+    parser.add_argument(
+        "--spare-seeds", type=number_list, default=[], metavar="A,B,...", help="--drop-weights spares these seeds"
+    )
     parser.add_argument("--results", type=Path, metavar="DIR", help="also write each small result file here")
     add_field_flags(
         parser.add_argument_group("settings", "Each overrides the recipe in every run."), Settings, skip=_NOT_FLAGS
@@ -92,6 +99,7 @@ def seeded_jobs(
     """A job for each seed. `training` holds the arguments of `pct_tf.train` that define this row of a table."""
     flags = {key: value for key, value in given_fields(arguments).items() if key not in _NOT_FLAGS}
     test = {"data_dir": arguments.data_dir, "sample": arguments.sample, "languages": arguments.languages}
+    test |= {"split": "dev"} if arguments.split == "dev" else {}
     # A smaller trial gets a folder of its own, so it never stands in the way of the full run.
     if "model" in flags:
         name += f"-{Path(flags['model']).name}"
@@ -100,7 +108,10 @@ def seeded_jobs(
     options = {"task": "xnli", "data_dir": arguments.data_dir, **flags, **training}
     return [
         grid.Job(
-            f"{name}-seed{seed}", {**options, "seed": seed}, [{**test, **each} for each in evaluations], keep_weights
+            f"{name}-seed{seed}",
+            {**options, "seed": seed},
+            [{**test, **each} for each in evaluations],
+            keep_weights or seed in arguments.spare_seeds,
         )
         for seed in arguments.seeds
     ]
@@ -115,7 +126,9 @@ def run_experiment(
         planned = jobs()
         if arguments.dry_run:
             print(grid.format_plan(planned, arguments.out))
-        if warning := cpu_warning([job for job in planned if grid.state(job, arguments.out) != "trained"]):
+        if warning := cpu_warning(
+            [job for job in planned if RunFolder(arguments.out / job.name).state() in ("new", "training")]
+        ):
             notice(warning)
         if arguments.dry_run:
             return

@@ -2,15 +2,19 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from experiments.runner import process
+from pct_tf.api.run import load
 from pct_tf.api.train import train
-from pct_tf.progress import notice
-from pct_tf.run.folder import RunFolder
+from pct_tf.errors import InputError
+from pct_tf.progress import muted_notices, notice
+from pct_tf.run.folder import MissingWeights, RunFolder
 from pct_tf.storage import remove_folder
+from pct_tf.training.plan import make_plan
 
 
 @dataclass(frozen=True)
@@ -20,15 +24,34 @@ class Job:
     name: str
     training: Mapping[str, Any]
     evaluations: Sequence[Mapping[str, Any]]
-    # A later step needs this run's weights, so they are never dropped.
+    # A later step needs this run's weights, so they are never dropped, and are trained again if they were.
     keep_weights: bool = False
 
 
-def state(job: Job, out: Path) -> str:
+def state(job: Job, out: Path, check_pairs: bool = False) -> str:
+    """The state of the job's folder. A folder that holds another run raises the error that training would."""
     folder = RunFolder(out / job.name)
-    if not folder.record_file.exists():
+    if folder.state() == "new":
         return "new"
-    return "trained" if folder.record()["state"] == "trained" else "to resume"
+    with muted_notices():
+        plan = make_plan(out=folder.path, **job.training)
+        folder.check_same(plan.task, plan.settings, plan.load_data().record if check_pairs else None)
+    return {"training": "to resume", "no weights": "trained, without its weights"}.get(plan.state, plan.state)
+
+
+def survey(jobs: Sequence[Job], out: Path, dry_run: bool) -> list[str]:
+    """Each job's state. A real call refuses here, before any training; a dry run lists each refusal."""
+    states = []
+    for job in jobs:
+        # A dry run downloads nothing, so it compares the pairs only where there is a data folder.
+        has_data = "data_dir" not in job.training or any(Path(job.training["data_dir"]).glob("*"))
+        try:
+            states.append(state(job, out, check_pairs=dry_run and has_data))
+        except InputError as error:
+            if not dry_run:
+                raise
+            states.append(f"refused: {error}")
+    return states
 
 
 def format_plan(jobs: Sequence[Job], out: Path) -> str:
@@ -37,17 +60,19 @@ def format_plan(jobs: Sequence[Job], out: Path) -> str:
         return " ".join(f"{name}={'(table)' if hasattr(value, 'columns') else value}" for name, value in shown.items())
 
     lines = []
-    for job in jobs:
-        lines += [f"{out / job.name} ({state(job, out)})", f"  train: {words(job.training)}"]
+    for job, found in zip(jobs, survey(jobs, out, dry_run=True), strict=True):
+        lines += [f"{out / job.name} ({found})", f"  train: {words(job.training)}"]
         lines += [f"  evaluate: {words(options) or 'the whole test set'}" for options in job.evaluations]
     return "\n".join(lines)
 
 
 def run_grid(jobs: Sequence[Job], out: Path, drop_weights: bool = False) -> list[dict[str, Any]]:
     """Every evaluation's result, in order. Finished work is read back, and a broken run is resumed."""
+    # In another process, since a user's method loads TensorFlow.
+    states = process.in_new_process("the plan", functools.partial(survey, jobs, out, dry_run=False))
     results = []
-    for number, job in enumerate(jobs, 1):
-        notice(f"run {number} of {len(jobs)}: {job.name} ({state(job, out)})")
+    for number, (job, found) in enumerate(zip(jobs, states, strict=True), 1):
+        notice(f"run {number} of {len(jobs)}: {job.name} ({found})")
         results += process.in_new_process(job.name, functools.partial(run_job, job, out))
         if drop_weights and not job.keep_weights:
             folder = RunFolder(out / job.name)
@@ -57,5 +82,11 @@ def run_grid(jobs: Sequence[Job], out: Path, drop_weights: bool = False) -> list
 
 
 def run_job(job: Job, out: Path) -> list[dict[str, Any]]:
-    run = train(out=out / job.name, **job.training)
+    path = out / job.name
+    if RunFolder(path).state() == "no weights" and not job.keep_weights:
+        # The stored scores may be all that is asked for. If they are not, the run is trained again.
+        state(job, out, check_pairs=True)
+        with suppress(MissingWeights):
+            return [load(path).evaluate(**options) for options in job.evaluations]
+    run = train(out=path, **job.training)
     return [run.evaluate(**options) for options in job.evaluations]

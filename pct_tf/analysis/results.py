@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ import pandas as pd
 
 from pct_tf.analysis.scoring import group_rows, mean_of_known, score
 from pct_tf.analysis.statistics import premise_clusters
-from pct_tf.errors import InputError
+from pct_tf.errors import DamagedFile, InputError
 from pct_tf.progress import notice
 from pct_tf.storage import read_versioned_json, write_text
 
 Result = dict[str, Any]
 
-FORMAT_VERSION = 1
+# Version 2 adds `basis`, and `own_method` under `run`.
+FORMAT_VERSION = 2
 HISTORY_ROWS = 60
 _IF_DAMAGED = "Delete it, and score the run again with `pct evaluate`."
 _REQUIRED: dict[str, Any] = {
@@ -80,19 +81,24 @@ def write_result(path: str | Path, result: Result) -> None:
     write_text(Path(path), _lines(result, depth=0) + "\n")
 
 
-def read_results(paths: Iterable[str | Path]) -> list[Result]:
-    """Read result files, run folders, and folders that hold either. A result that is found twice counts once."""
+def read_results(
+    paths: Iterable[str | Path], is_current: Callable[[Path, Result], bool] = lambda *_: True
+) -> list[Result]:
+    """Read result files, run folders, and folders that hold either. A result that is found twice counts once.
+
+    `is_current` gets each file's path and result, and says whether to keep it.
+    """
     results: list[Result] = []
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path} does not exist. Name a run folder, a result file, or a folder that holds them.")
-        found = _in_folder(path) if path.is_dir() else [_read(path)]
+        found = _files_in(path) if path.is_dir() else [path]
         if not found and _is_run(path):
             raise InputError(f"the run {path} has not been scored yet. Run `pct evaluate {path}` first.")
         if not found:
             raise InputError(f"{path} holds no result files and no scored runs. `pct evaluate RUN` makes them.")
-        for result in found:
-            if result not in results:
+        for file in found:
+            if (result := read_result(file)) not in results and is_current(file, result):
                 results.append(result)
     return results
 
@@ -101,24 +107,21 @@ def _is_run(folder: Path) -> bool:
     return (folder / "run.json").is_file() or (folder / "evaluations").is_dir()
 
 
-def _in_folder(folder: Path) -> list[Result]:
+def _files_in(folder: Path) -> list[Path]:
     if _is_run(folder):
-        files = sorted(folder.glob("evaluations/[!.]*.json"))
-        return [_read(file) for file in files]
-    results = []
+        return sorted(folder.glob("evaluations/[!.]*.json"))
+    files = []
     for path in sorted(folder.glob("[!.]*")):
-        if path.is_dir() and not path.is_symlink():
-            found = _in_folder(path)
+        if _is_run(path) or (path.is_dir() and not path.is_symlink()):
+            found = _files_in(path)
             if not found and _is_run(path):
                 notice(f"left out {path}, which has not been scored yet.")
-            results += found
-        elif _is_run(path):
-            results += _in_folder(path)
+            files += found
         elif path.suffix == ".json" and _is_other_json(path):
             notice(f"left out {path}, which is not the result of an evaluation.")
         elif path.suffix == ".json":
-            results.append(_read(path))
-    return results
+            files.append(path)
+    return files
 
 
 def _is_other_json(path: Path) -> bool:
@@ -130,14 +133,9 @@ def _is_other_json(path: Path) -> bool:
     return not (isinstance(value, dict) and "languages" in value and "run" in value)
 
 
-def _read(path: Path) -> Result:
+def read_result(path: Path) -> Result:
     """Read one result file. Inside a run, it takes the present name of the run's folder."""
-    try:
-        result = read_versioned_json(path, FORMAT_VERSION)
-    except InputError as error:
-        if isinstance(error.__cause__, ValueError):
-            raise InputError(f"{path} is empty, cut short or otherwise not valid JSON. {_IF_DAMAGED}") from error
-        raise
+    result = read_versioned_json(path, FORMAT_VERSION, _IF_DAMAGED)
     _check(result, path)
     evaluations, run = path.resolve().parent, result["run"]
     folder = evaluations.parent
@@ -164,7 +162,7 @@ def _check(result: Result, path: Path) -> None:
     except (AttributeError, LookupError, TypeError, ValueError):
         whole = False
     if not whole or not {"interval", "macro_f1", "per_label", "confusion", "history"} <= result.keys():
-        raise InputError(f"{path} is damaged: some of its scores or pair records are missing. {_IF_DAMAGED}")
+        raise DamagedFile(f"{path} is damaged: some of its scores or pair records are missing. {_IF_DAMAGED}")
 
 
 def _thinned(history: list[dict[str, Any]]) -> list[dict[str, Any]]:

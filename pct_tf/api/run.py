@@ -11,10 +11,10 @@ from pct_tf.errors import InputError, unknown
 from pct_tf.export import folders
 from pct_tf.export.hugging_face import write_hugging_face
 from pct_tf.export.saved_model import write_saved_model
-from pct_tf.pairs import ReadOptions, pair_keys, table_hash
-from pct_tf.progress import notice
+from pct_tf.pairs import ReadOptions, table_hash
 from pct_tf.run import evaluation, prediction
-from pct_tf.run.calibration import FEWEST_PAIRS, Calibration, expected_shares, fit_offset
+from pct_tf.run.calibrating import calibrate
+from pct_tf.run.calibration import Calibration, expected_shares
 from pct_tf.run.trained import Trained
 from pct_tf.settings.method import Method
 
@@ -30,13 +30,20 @@ class Run:
     """Made by `train` and `load`. Pairs may be a path, DataFrame, list of dicts or Hugging Face dataset."""
 
     def __init__(self, trained: Trained) -> None:
-        self._trained = trained
+        self._opened = trained
         # So that scoring the same pairs with and without calibration takes one pass.
         self._last_scored: dict[tuple[str, str, str], np.ndarray] = {}
 
     @property
+    def _trained(self) -> Trained:
+        """The run as it is on disk now, so that no answer comes from weights that it no longer has."""
+        if (present := self._opened.as_on_disk()) is not self._opened:
+            self._opened, self._last_scored = present, {}
+        return present
+
+    @property
     def path(self) -> Path:
-        return self._trained.folder.path
+        return self._opened.folder.path
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -61,9 +68,15 @@ class Run:
         templates: str | None = None,
         answers: str = "labels",
         calibrated: bool = True,
+        rescore: bool = False,
         read_options: ReadOptions | None = None,
     ) -> dict[str, Any]:
-        """Score `test` or the benchmark in `data_dir`, and keep the result and each pair's prediction in the run."""
+        """Score `test` or the benchmark in `data_dir`, and keep the result and each pair's prediction in the run.
+
+        A result that the run holds is read back if nothing that it depends on has changed, unless `rescore` is set.
+        """
+        if rescore:
+            self._last_scored = {}
         request = evaluation.Request(
             test, data_dir, split, languages, sample, sample_seed, scenario, corpus_name, translations, read_options
         )
@@ -75,10 +88,9 @@ class Run:
         method = self._trained.settings.method
         if (answers == "vocabulary" and not method.has_mask) or (templates == "source" and method.is_lexical):
             raise InputError(f"a {method.name} run has no templates or label words to choose among.")
-        calibration = self._trained.calibration()
         # Offsets were found for one way of asking, and mean nothing beside the other words of the vocabulary.
-        if not calibrated or answers == "vocabulary" or templates != self._trained.settings.templates:
-            calibration = Calibration()
+        applies = calibrated and answers == "labels" and templates == self._trained.settings.templates
+        calibration = self._trained.calibration() if applies else Calibration()
 
         def logits(pairs: pd.DataFrame) -> np.ndarray:
             output = "label_logits" if answers == "labels" else "best_word_logits"
@@ -88,7 +100,9 @@ class Run:
             return calibration.apply(self._last_scored[asked], pairs["language"])
 
         asking = {"templates": templates, "answers": answers, "calibrated": bool(calibration.offsets)}
-        return evaluation.evaluate(self._trained.folder, request, asking, calibration, logits, self._trained.is_chief)
+        return evaluation.evaluate(
+            self._trained.folder, request, asking, calibration, logits, self._trained.is_chief, rescore
+        )
 
     def calibrate(
         self,
@@ -104,28 +118,9 @@ class Run:
 
         `distribution` is the share of each label that you expect among such pairs; by default all are equal.
         """
-        shares, stored = expected_shares(self.labels, distribution), self._trained.calibration()
+        shares = expected_shares(self.labels, distribution)
         request = evaluation.Request(pairs, data_dir, "dev", sample=sample, sample_seed=1, read_options=read_options)
-        table = request.load(self._trained.task, labelled=False)[0]
-        counts = table["language"].value_counts()
-        if few := sorted(counts.index[counts < FEWEST_PAIRS]):
-            message = f"calibration needs {FEWEST_PAIRS} pairs of a language, and there are fewer of {', '.join(few)}."
-            if len(few) == len(counts):
-                raise InputError(message)
-            notice(message)
-            table = table[~table["language"].isin(few)].reset_index(drop=True)
-        if not replace and (again := sorted(set(table["language"]) & set(stored.offsets))):
-            raise InputError(
-                f"{self.path} is already calibrated for {', '.join(again)}. Pass --replace to do it again."
-            )
-        logits, keys = self._trained.compute_all("label_logits", table, "calibrating"), pair_keys(table)
-        for language, rows in table.groupby("language", sort=False).indices.items():
-            stored.offsets[language] = fit_offset(logits[rows], shares).round(6).tolist()
-            stored.pair_keys[language] = keys[rows].tolist()
-        if self._trained.is_chief:
-            with self._trained.folder.locked(wait_seconds=10):
-                stored.write(self._trained.folder.calibration)
-        return stored.offsets
+        return calibrate(self._trained, request.load(self._trained.task, labelled=False)[0], shares, replace)
 
     def export(self, out: str | Path, *, to: str = "savedmodel") -> Path:
         """Write a `savedmodel` as the next version under `out`, or a `huggingface` model as `out`."""

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from pct_tf.api.run import Run
 from pct_tf.corpus.training_data import TrainingData
-from pct_tf.devices.detection import check_precision, worker_index
+from pct_tf.devices.detection import check_precision, is_chief
 from pct_tf.devices.runtime import library_versions, peak_memory_gb
 from pct_tf.devices.strategy import Devices, start_devices
 from pct_tf.errors import InputError
 from pct_tf.models.classifier import Classifier
-from pct_tf.pairs import ReadOptions, pair_keys
+from pct_tf.pairs import ReadOptions
 from pct_tf.progress import notice
 from pct_tf.run.families import prepare_classifier
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder, remove_folder
 from pct_tf.tasks import Task
 from pct_tf.training.checkpoints import Progress
-from pct_tf.training.plan import Plan, make_plan
+from pct_tf.training.plan import RunPlan, make_plan
 
 if TYPE_CHECKING:
     from pct_tf.run.predictor import Predictor
@@ -35,18 +35,18 @@ def train(
     data_dir: str | Path | None = None,
     preset: str | None = None,
     read_options: ReadOptions | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> Run:
     """Train into the folder `out`, or resume there, and return the run. A finished run is returned as it is.
 
     Give `train` (and perhaps `dev`) as a path, DataFrame, list of dicts or Hugging Face dataset, or give `data_dir`
     for the task's benchmark. `options` are the flags of `pct train` with underscores, and override the preset.
-    `method` may be your own `Method`.
+    `method` may be your own `Method`. With `overwrite`, any run in `out` is deleted and training starts anew.
     """
     # All that can go wrong without TensorFlow is checked first, so that a mistake is reported before a wait.
-    plan = make_plan(
-        task, out, train=train, dev=dev, data_dir=data_dir, preset=preset, read_options=read_options, **options
-    )
+    sources = {"train": train, "dev": dev, "data_dir": data_dir, "read_options": read_options}
+    plan = make_plan(task, out, preset=preset, overwrite=overwrite, **sources, **options)
     folder, settings = plan.folder, plan.settings
     build_classifier = None
     if plan.state != "trained":
@@ -55,12 +55,14 @@ def train(
             plan.task, settings, plan.earlier.trained_model() if plan.earlier else None
         )
     data = plan.load_data()
-    folder.check_same(plan.task, settings, data.record)
+    if plan.state != "new":
+        folder.check_same(plan.task, settings, data.record)
 
     if build_classifier:
         predictor = _fit(plan, data, build_classifier)
     else:
         predictor = None
+        folder.mend(plan.task, lambda: plan.training_keys(data))
         notice(f"{folder.path} is already trained.")
 
     run = Run(Trained(folder.path, plan.execution.strategy, settings.method, predictor))
@@ -69,13 +71,18 @@ def train(
     return run
 
 
-def _fit(plan: Plan, data: TrainingData, build_classifier: Callable[[], Classifier]) -> "Predictor | None":
+def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Classifier]) -> "Predictor | None":
     """Train to the end and store the weights. Returns the trained model, if this process holds it."""
     folder, settings, execution = plan.folder, plan.settings, plan.execution
-    # Of several worker processes, only the first writes.
-    writes = execution.strategy != "multi-worker" or worker_index() == 0
+    writes = is_chief(execution.strategy)
+    if plan.state == "no weights":
+        notice(f"{folder.path} was trained, but its weights were dropped or are not whole, so it is trained again.")
+    if plan.earlier and plan.earlier.calibration.exists():
+        notice(
+            f"the calibration of {plan.earlier.path} fits only its own weights. Calibrate this run once it is trained."
+        )
     with folder.locked() if writes else nullcontext():
-        if writes and folder.state() != plan.state:
+        if writes and not plan.overwrite and folder.state() != plan.state:
             raise InputError(f"another process has just written to {folder.path}. Try again.")
         devices = start_devices(execution.strategy)
         # These import TensorFlow, which start_devices must be the first to do.
@@ -84,8 +91,13 @@ def _fit(plan: Plan, data: TrainingData, build_classifier: Callable[[], Classifi
 
         with devices.strategy.scope():
             classifier = build_classifier()
+        if writes and plan.overwrite:
+            folder.clear()
         if writes:
-            folder.begin(plan.task, {**plan.record(data), "needs_class": classifier.needs_class}, pair_keys(data.train))
+            folder.begin(
+                plan.task, {**plan.record(data), "needs_class": classifier.needs_class}, plan.training_keys(data)
+            )
+        devices.any_worker(False)  # the others wait for the folder
         notice(f"training {settings.method.name} on {len(data.train):,} pairs, on {devices.hardware}.")
         predictor = Predictor(classifier, devices)
         progress = Trainer(predictor, data, settings, execution, devices, folder).fit()
@@ -98,15 +110,20 @@ def _fit(plan: Plan, data: TrainingData, build_classifier: Callable[[], Classifi
     return predictor
 
 
-def _finish(plan: Plan, classifier: Classifier, progress: Progress, devices: Devices) -> None:
+def _finish(plan: RunPlan, classifier: Classifier, progress: Progress, devices: Devices) -> None:
     """Store the weights, mark the run as trained, and only then remove its checkpoints."""
     folder = plan.folder
-    remove_folder(folder.model)
-    with creating_folder(folder.model) as partial:
-        classifier.save(partial)
-    folder.write_history(progress.history)
+    try:
+        folder.write_history(progress.history)
+        with creating_folder(folder.model) as partial:
+            classifier.save(partial)
+    except InputError as error:
+        raise InputError(
+            f"{error} The trained weights are kept in {folder.checkpoints}, so no step is lost."
+        ) from error
     folder.update(
         state="trained",
+        model_files={path.name: path.stat().st_size for path in sorted(folder.model.iterdir())},
         kept_epoch=round(progress.kept_row["epoch"]),
         dev_accuracy=progress.kept_row.get("dev_accuracy"),
         train_seconds=round(progress.seconds, 1),

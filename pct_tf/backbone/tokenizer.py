@@ -16,11 +16,11 @@ class Tokenizer:
     """A SentencePiece model, with the ids that an architecture gives its pieces. The mask comes after them all."""
 
     def __init__(self, model_file: Path, architecture: Architecture) -> None:
-        self.model = model_file.read_bytes()
+        self.file_content = model_file.read_bytes()
         try:
-            self._pieces = sentencepiece.SentencePieceProcessor(model_proto=self.model)
+            self._pieces = sentencepiece.SentencePieceProcessor(model_proto=self.file_content)
         except RuntimeError as error:
-            raise InputError(f"{model_file} is not a SentencePiece model.") from error
+            raise InputError(f"{model_file} is damaged, or is no SentencePiece model. Get it again.") from error
         self.special, self.piece_offset = architecture.special, architecture.piece_offset
         self.unknown_piece = self._pieces.unk_id()
         self.mask = self._pieces.get_piece_size() + self.piece_offset
@@ -29,7 +29,7 @@ class Tokenizer:
         """With `starts_word` false, the ids of text that is joined to what stands before it, as `?` is to a word."""
         if starts_word:
             return [self._token(piece) for piece in self._pieces.encode(text)]
-        # SentencePiece marks the start of any text as a word's start. A character that it cannot know takes the mark.
+        # An unknown character in front absorbs SentencePiece's word-start mark, and is then dropped.
         ids = self.encode("\U0010fffd" + text)
         return ids[ids.index(self.special.unknown) + 1 :]
 

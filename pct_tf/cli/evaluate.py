@@ -34,13 +34,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="take the best label word, or the best of all",
     )
     parser.add_argument("--no-calibration", action="store_true", help="leave out the offsets of `pct calibrate`")
+    parser.add_argument("--rescore", action="store_true", help="score again, even if the run holds this result")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     add_reading_flags(parser)
     parser.set_defaults(handler=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    same_names = "data_dir split languages sample sample_seed scenario translations templates answers"
+    same_names = "data_dir split languages sample sample_seed scenario translations templates answers rescore"
     result = load(arguments.run, strategy=arguments.strategy, method=arguments.method).evaluate(
         arguments.test,
         corpus_name=arguments.corpus,

@@ -25,7 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pct_tf import analysis  # pandas and scipy would slow --help
     from pct_tf.report import (
         build_report,
         format_latex,
@@ -34,9 +33,10 @@ def run(arguments: argparse.Namespace) -> None:
         format_scores_csv,
         write_report,
     )
+    from pct_tf.run.basis import read_current_results
 
     report = build_report(
-        analysis.read_results(arguments.runs),
+        read_current_results(arguments.runs),
         baseline=arguments.baseline,
         split=arguments.split,
         scenario=arguments.scenario,

@@ -13,6 +13,7 @@ from pct_tf.settings.settings import Execution, Settings
 def configure(parser: argparse.ArgumentParser) -> None:
     add_task_flag(parser)
     parser.add_argument("--out", required=True, metavar="RUN", help="the run folder; the same command again resumes")
+    parser.add_argument("--overwrite", action="store_true", help="delete the run in --out, and start anew")
     parser.add_argument("--train", metavar="FILE", help="your labelled pairs")
     parser.add_argument("--dev", metavar="FILE", help="labelled pairs that are scored after each epoch")
     parser.add_argument("--data-dir", metavar="DIR", help="train on the task's benchmark, kept in or fetched to DIR")
@@ -31,10 +32,14 @@ def run(arguments: argparse.Namespace) -> None:
         dev=arguments.dev,
         data_dir=arguments.data_dir,
         preset=arguments.preset,
+        overwrite=arguments.overwrite,
         read_options=read_options(arguments),
         **given_fields(arguments),
     )
     record = RunFolder(trained.path).record()
+    if "kept_epoch" not in record:  # its last run.json was lost
+        print(trained.path)
+        return
     dev = "" if record["dev_accuracy"] is None else f", dev accuracy {100 * record['dev_accuracy']:.1f}%"
     print(
         f"{trained.path}: kept epoch {record['kept_epoch']}{dev}; "

@@ -87,8 +87,8 @@ class ClozeClassifier:
 
     def announce(self) -> None:
         source = self.setup.task.source_language
-        parts = self.setup.prompt.templates[source].parts
-        has_words = any(character.isalpha() for part in parts if isinstance(part, str) for character in part)
+        items = self.setup.prompt.templates[source].items
+        has_words = any(character.isalpha() for item in items if isinstance(item, str) for character in item)
         if has_words and (missing := sorted(self._languages - set(self.builder.languages))):
             notice(f"the task has no template for {', '.join(missing)}, so the {source} template was used.")
         if self._cut:
@@ -98,7 +98,7 @@ class ClozeClassifier:
     def save(self, folder: Path) -> None:
         pretrained = self.setup.pretrained
         write_json(folder / CONFIG, pretrained.config)
-        write_bytes(folder / pretrained.architecture.tokenizer_file, pretrained.tokenizer.model)
+        write_bytes(folder / pretrained.architecture.tokenizer_file, pretrained.tokenizer.file_content)
         save_file(torch_weights(self.model.stored_weights()), folder / WEIGHTS, metadata={"format": "pt"})
 
     def text_module(self) -> tf.Module:
@@ -132,7 +132,7 @@ def _model(setup: ClozeSetup) -> tuple[TransformerModel, bool]:
         "augmented": setup.template_weights is not None,
         "consistency_weight": settings.consistency_weight,
         "whole_vocabulary": settings.softmax == "vocabulary",
-        "soft_tokens": setup.soft_tokens,
+        "soft_tokens": setup.prompt.soft_tokens,
         "match_share": settings.match_share,
     }
     if settings.method.model:

@@ -30,8 +30,8 @@ class FineTuneModel(TransformerModel):
         return list(self.head)
 
     def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        words = take(self.network.word_embeddings, part["input_ids"])
-        return tf.cast(self._encode(part["input_ids"], words, part["slots"][:1], dropout).at_slots, tf.float32)
+        embedded = take(self.network.word_embeddings, part["input_ids"])
+        return tf.cast(self._encode(part["input_ids"], embedded, part["slots"][:1], dropout).at_slots, tf.float32)
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         states = self.slot_states(part, dropout)

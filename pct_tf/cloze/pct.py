@@ -59,7 +59,7 @@ class PCTModel(TransformerModel):
         )
         lists = [np.atleast_1d(own).astype(np.int32) for own in label_ids]
         counts = np.array([[len(own)] for own in lists])
-        # Both are [labels, most words]. A shorter list is filled with its own words again, which get no share.
+        # Both are [labels, most words]. A shorter list is padded by repeating its ids, and the padding gets no share.
         self.word_ids = np.stack([np.resize(own, counts.max()) for own in lists])
         self.word_shares = ((np.arange(counts.max()) < counts) / counts).astype(np.float32)
         self.match_share = match_share
@@ -77,7 +77,10 @@ class PCTModel(TransformerModel):
         checked_task, pretrained = load_task(task), Pretrained.locate(model)
         prompt = checked_task.prompt()
         label_ids = pretrained.tokenizer.label_ids(checked_task.labels, prompt.words)
-        return cls(load_backbone(pretrained), label_ids, **{"augmented": len(prompt.templates) > 1, **options})
+        of_task = {
+            "augmented": len(prompt.templates) > 1,
+        } | ({"soft_tokens": prompt.soft_tokens} if prompt.soft_tokens else {})
+        return cls(load_backbone(pretrained), label_ids, **{**of_task, **options})
 
     @property
     def added_layers(self) -> list[keras.layers.Layer]:
@@ -92,7 +95,7 @@ class PCTModel(TransformerModel):
         return pct_losses(original_logits, augmented_logits, answer, self.consistency_weight, self.consistency)
 
     def pair_losses(self, part: Tensors, dropout: Dropout) -> tuple[Tensors, tf.Tensor]:
-        """Compute the losses of the answer at the mask. The token match has no part in them: it is fitted apart."""
+        """Compute each pair's losses at the mask. The token match is fitted separately."""
         slots = part["slots"] if self.augmented else part["slots"][:1]
         encoded, table = self._encoded_and_table(part["input_ids"], slots, dropout)
         logits = self._head(encoded.at_slots, table, self.whole_vocabulary)  # [views * pairs, words or labels]
@@ -133,10 +136,10 @@ class PCTModel(TransformerModel):
 
     def _encoded_and_table(self, ids: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> tuple[Encoded, tf.Tensor]:
         # Soft tokens have the ids -1, -2, ...
-        words, table = tied_lookup(self.network.word_embeddings, tf.maximum(ids, 0))
+        embedded, table = tied_lookup(self.network.word_embeddings, tf.maximum(ids, 0))
         if self.soft_prompt is not None:
-            words = tf.where(ids[..., None] < 0, take(self.soft_prompt.vectors(), tf.maximum(-ids - 1, 0)), words)
-        return self._encode(ids, words, slots, dropout), table
+            embedded = tf.where(ids[..., None] < 0, take(self.soft_prompt.vectors(), tf.maximum(-ids - 1, 0)), embedded)
+        return self._encode(ids, embedded, slots, dropout), table
 
     def _match(self, encoded: Encoded, part: Tensors) -> tf.Tensor:
         states = encoded.by_depth[match_depth(len(encoded.by_depth))]

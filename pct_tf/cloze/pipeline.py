@@ -22,7 +22,7 @@ _FIXED_QUESTIONS_PER_ROW = 4
 
 
 class PairedQuestions:
-    """Each training pair's original question and, given `weights` to draw its template by, its augmented one."""
+    """Each training pair's original question and, given `template_odds` to draw its template by, its augmented one."""
 
     def __init__(
         self,
@@ -31,24 +31,24 @@ class PairedQuestions:
         templates: np.ndarray,
         plan: BatchPlan,
         layout: Layout,
-        weights: np.ndarray | None,
+        template_odds: np.ndarray | None,
         fresh_templates: bool = False,
     ) -> None:
         self._builder, self._pairs, self._templates = builder, pairs, templates
         self._plan, self._layout = plan, layout
-        self._weights, self._fresh_templates = weights, fresh_templates
+        self._template_odds, self._fresh_templates = template_odds, fresh_templates
         self._labels = pairs["label"].to_numpy()
         self.original = self._build(templates)
         self._augmented: dict[int, Questions] = {}
         self._fixed_rows = self._most_rows() if layout.fixed_shapes else None
 
     def views(self, epoch: int) -> list[Questions]:
-        if self._weights is None:
+        if self._template_odds is None:
             return [self.original]
         draw = epoch if self._fresh_templates else 0
         if draw not in self._augmented:
             generator = np.random.default_rng([self._plan.seed, 2, draw])
-            self._augmented = {draw: self._build(draw_other_templates(self._templates, self._weights, generator))}
+            self._augmented = {draw: self._build(draw_other_templates(self._templates, self._template_odds, generator))}
         return [self.original, self._augmented[draw]]
 
     def dataset(self, first_step: int = 0) -> tf.data.Dataset:
@@ -76,7 +76,7 @@ class PairedQuestions:
             "input_ids": tf.TensorSpec(
                 [parts, self._fixed_rows, self._builder.max_length if fixed else None], tf.int32
             ),
-            "slots": tf.TensorSpec([parts, 1 if self._weights is None else 2, places], tf.int32),
+            "slots": tf.TensorSpec([parts, 1 if self._template_odds is None else 2, places], tf.int32),
             "labels": tf.TensorSpec([parts, places], tf.int32),
             "weights": tf.TensorSpec([parts, places], tf.float32),
         }

@@ -47,7 +47,7 @@ class QuestionBuilder(tf.Module):
         self.tokenizer = tokenizer
         self._strip_punctuation = strip_punctuation
         self._tables = segment_tables(tokenizer, templates, max_length)
-        self.sentencepiece = tensorflow_text.SentencepieceTokenizer(tokenizer.model)
+        self.sentencepiece = tensorflow_text.SentencepieceTokenizer(tokenizer.file_content)
         strings, numbers = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
         self._traced = tf.function(self.build, input_signature=[strings, strings, numbers], autograph=False)
 
@@ -64,7 +64,7 @@ class QuestionBuilder(tf.Module):
         count, segments = tf.shape(kinds)[0], tables.kinds.shape[1]
         is_premise, is_hypothesis = kinds == PREMISE, kinds == HYPOTHESIS
 
-        # Whole: segments with no special token between them are one text, whose ids stand at its first segment.
+        # Whole: adjacent segments of text are joined and tokenized together. Their ids go under the first of them.
         texts = tf.where(is_premise, premise[:, None], tf.where(is_hypothesis, hypothesis[:, None], texts))
         run_of_segment = tf.reshape(runs + segments * tf.range(count)[:, None], [-1])
         joined = tf.strings.unsorted_segment_join(tf.reshape(texts, [-1]), run_of_segment, count * segments)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.errors import InputError, option
-from pct_tf.tasks import Slot, Template
+from pct_tf.tasks import Placeholder, Template
 
 FIXED, TEXT, PREMISE, HYPOTHESIS = range(4)
 
@@ -37,17 +37,19 @@ class SegmentTables:
 def template_segments(tokenizer: Tokenizer, template: Template) -> list[Segment]:
     segments = [Segment(FIXED, ids=(tokenizer.special.start,))]
     soft_tokens = 0
-    for part in template.parts:
-        if isinstance(part, str):
-            starts_word = segments[-1].kind == FIXED or part[0].isspace()
-            segments.append(Segment(TEXT, part, tuple(tokenizer.encode(part, starts_word))))
-        elif part is Slot.SOFT:
+    for item in template.items:
+        if isinstance(item, str):
+            starts_word = segments[-1].kind == FIXED or item[0].isspace()
+            segments.append(Segment(TEXT, item, tuple(tokenizer.encode(item, starts_word))))
+        elif item is Placeholder.SOFT:
             soft_tokens += 1
             segments.append(Segment(FIXED, ids=(-soft_tokens,)))
-        elif part in (Slot.MASK, Slot.SEPARATOR):
-            segments.append(Segment(FIXED, ids=(tokenizer.mask,) if part is Slot.MASK else tokenizer.special.separator))
+        elif item in (Placeholder.MASK, Placeholder.SEPARATOR):
+            segments.append(
+                Segment(FIXED, ids=(tokenizer.mask,) if item is Placeholder.MASK else tokenizer.special.separator)
+            )
         else:
-            segments.append(Segment(PREMISE if part is Slot.PREMISE else HYPOTHESIS))
+            segments.append(Segment(PREMISE if item is Placeholder.PREMISE else HYPOTHESIS))
     return [*segments, Segment(FIXED, ids=(tokenizer.special.end,))]
 
 

@@ -12,9 +12,9 @@ from pct_tf.cloze.segments import checked_segments
 from pct_tf.errors import InputError
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Settings
-from pct_tf.tasks import Prompt, Slot, Task, Template
+from pct_tf.tasks import Placeholder, Prompt, Task, Template
 
-_SOFT = (Slot.SOFT,) * 4
+_SOFT = (Placeholder.SOFT,) * 4
 
 
 @dataclass(frozen=True)
@@ -26,26 +26,24 @@ class ClozeSetup:
     pretrained: Pretrained
     prompt: Prompt
     label_ids: tuple[tuple[int, ...], ...]
-    # By which the augmented question's template is drawn; None when each pair is asked once.
+    # Each template's chance to ask the augmented question; None when each pair is asked once.
     template_weights: np.ndarray | None
-
-    @property
-    def soft_tokens(self) -> int:
-        return max(template.parts.count(Slot.SOFT) for template in self.prompt.templates.values())
 
 
 def method_prompt(task: Task, method: Method, name: str) -> Prompt:
     """The named prompt as the method uses it. FT has no prompt, and SP and MP need soft tokens."""
     prompt, source = task.prompt(name), task.source_language
-    parts = prompt.templates[source].parts
+    items = prompt.templates[source].items
     if not method.has_mask:
-        return Prompt({source: Template((Slot.PREMISE, Slot.SEPARATOR, Slot.HYPOTHESIS))}, words=())
-    if method.prompt == "soft" and Slot.SOFT not in parts:
-        soft = Template((Slot.PREMISE, " . ", Slot.HYPOTHESIS, " ? ", *_SOFT, Slot.MASK, " ."))
+        return Prompt(
+            {source: Template((Placeholder.PREMISE, Placeholder.SEPARATOR, Placeholder.HYPOTHESIS))}, words=()
+        )
+    if method.prompt == "soft" and Placeholder.SOFT not in items:
+        soft = Template((Placeholder.PREMISE, " . ", Placeholder.HYPOTHESIS, " ? ", *_SOFT, Placeholder.MASK, " ."))
         return Prompt({source: soft}, prompt.words, strip_final_punctuation=True)
-    if method.prompt == "mixed" and Slot.SOFT not in parts:
-        mask = parts.index(Slot.MASK)
-        return dataclasses.replace(prompt, templates={source: Template((*parts[:mask], *_SOFT, *parts[mask:]))})
+    if method.prompt == "mixed" and Placeholder.SOFT not in items:
+        mask = items.index(Placeholder.MASK)
+        return dataclasses.replace(prompt, templates={source: Template((*items[:mask], *_SOFT, *items[mask:]))})
     return prompt
 
 

@@ -10,7 +10,7 @@ import tf_keras as keras
 
 from pct_tf.cloze.pct import PCTModel
 from pct_tf.cloze.transformer import TransformerModel
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.models.dropout import Dropout
 from pct_tf.models.pair_model import Tensors
 from pct_tf.settings.method import Method
@@ -30,7 +30,19 @@ def build_subclass(
     if taken := sorted(method.settings.keys() & arguments.keys()):
         raise InputError(f"{taken[0]} comes from the run's settings, so the method {method.name} cannot set it.")
     plain = PCTModel(backbone, label_ids, **arguments)
-    model = method.model(backbone, label_ids, **arguments, **method.settings)
+    try:
+        model = method.model(backbone, label_ids, **arguments, **method.settings)
+    except TypeError as error:
+        if "keyword argument" not in str(error):
+            raise
+        raise InputError(
+            f"{method.class_name} does not take the settings of the method {method.name}: {error}."
+        ) from error
+    if not model.augmented and (unused := sorted(_overridden(model) & {"consistency", "loss_terms"})):
+        raise InputError(
+            f"{method.class_name}.{unused[0]} would never be called, since this run asks each pair only once. It needs "
+            f"a prompt with templates in two languages or more: try {option('preset', 'authors-fewshot')}."
+        )
     model.loss_means = [keras.metrics.Mean(name) for name in _trace_loss_terms(model, method)]
     return model, not _predicts_alike(model, plain)
 
@@ -46,7 +58,7 @@ def _trace_loss_terms(model: PCTModel, method: Method) -> list[str]:
     }
 
     def losses(part: Tensors) -> Tensors:
-        model.label_logits(part, Dropout())
+        model.label_logits({"input_ids": part["input_ids"], "slots": part["slots"][:1]}, Dropout())  # as in prediction
         return model.pair_losses(part, Dropout())[0]
 
     terms = tf.function(losses, autograph=False).get_concrete_function(part).structured_outputs
@@ -63,13 +75,14 @@ def _trace_loss_terms(model: PCTModel, method: Method) -> list[str]:
     return list(terms)
 
 
+def _overridden(model: PCTModel) -> set[str]:
+    names = [n for kind in (PCTModel, TransformerModel) for n, value in vars(kind).items() if inspect.isfunction(value)]
+    return {name for name in names if name in vars(model) or getattr(type(model), name) is not getattr(PCTModel, name)}
+
+
 def _predicts_alike(model: PCTModel, plain: PCTModel) -> bool:
-    functions = {
-        name for kind in (PCTModel, TransformerModel) for name, value in vars(kind).items() if inspect.isfunction(value)
-    }
-    overridden = {n for n in functions if n in vars(model) or getattr(type(model), n) is not getattr(PCTModel, n)}
     return (
-        overridden <= _TRAINING_HOOKS
+        _overridden(model) <= _TRAINING_HOOKS
         and model.backbone is plain.backbone
         and all(type(getattr(model, n)) is type(getattr(plain, n)) for n in ("network", "soft_prompt", "token_match"))
         and all(

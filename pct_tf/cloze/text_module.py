@@ -17,12 +17,12 @@ class ClozeTextModule(tf.Module):
         self._sentencepiece = builder.sentencepiece
         self._weights = list(model.stored_weights().values())
         # In a closure, so that the SavedModel holds the weights, and neither Keras layers nor their traced calls.
-        self._parts = lambda: (model, builder)
+        self._untracked = lambda: (model, builder)
         self._source = builder.languages.index(source_language)
         self._labels = labels
 
     def __call__(self, premise: tf.Tensor, hypothesis: tf.Tensor, language: tf.Tensor) -> tf.Tensor:
-        model, builder = self._parts()
+        model, builder = self._untracked()
         matches = language[:, None] == tf.constant(builder.languages)
         template = tf.where(tf.reduce_any(matches, 1), tf.argmax(tf.cast(matches, tf.int32), 1, tf.int32), self._source)
 

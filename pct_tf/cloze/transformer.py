@@ -62,5 +62,5 @@ class TransformerModel(PairModel):
         finally:
             self.fuse, self.precision = saved
 
-    def _encode(self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> Encoded:
-        return self.network.encode(input_ids, words, tf.reshape(slots, [-1]), dropout, self.precision, self.fuse)
+    def _encode(self, input_ids: tf.Tensor, embedded: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> Encoded:
+        return self.network.encode(input_ids, embedded, tf.reshape(slots, [-1]), dropout, self.precision, self.fuse)

@@ -90,6 +90,11 @@ def tpu_fix() -> str:
     )
 
 
+def is_chief(strategy: str) -> bool:
+    """Whether this process writes the run. Of several workers, only the first does."""
+    return strategy != "multi-worker" or worker_index() == 0
+
+
 def worker_index() -> int:
     """This process's place in the cluster of TF_CONFIG. Worker 0 writes the run."""
     try:

@@ -19,6 +19,8 @@ class Devices:
     reason: str
     # False in all but the first of several worker processes.
     is_chief: bool = True
+    # Have XLA compile each step, as on a GPU. TPUStrategy does that by itself, and on a CPU it is slower.
+    uses_xla: bool = False
 
     @property
     def replicas(self) -> int:
@@ -44,11 +46,11 @@ class Devices:
         return bool(self.strategy.reduce("SUM", flags, axis=None) > 0)
 
     def training_layout(self, accumulation: int) -> Layout:
-        return Layout(self.replicas, accumulation, fixed_shapes=self.kind == "tpu")
+        return Layout(self.replicas, accumulation, fixed_shapes=self.kind == "tpu" or self.uses_xla)
 
     def prediction_layout(self) -> Layout:
         # Values for several replicas cannot be given a signature, so each new shape would be traced again.
-        return Layout(self.replicas, fixed_shapes=self.kind == "tpu" or self.replicas > 1)
+        return Layout(self.replicas, fixed_shapes=self.kind == "tpu" or self.uses_xla or self.replicas > 1)
 
 
 def load_tensorflow(strategy_name: str) -> None:
@@ -70,11 +72,10 @@ def start_devices(name: str) -> Devices:
     if choice.kind == "tpu":
         with explaining_abort(f"error: the process ended while the TPU was starting. {runtime.GPU_ROUTE}"):
             return Devices(_tpu_strategy(tf), "tpu", choice.reason)
-    if choice.kind == "multi-worker":
-        return Devices(
-            tf.distribute.MultiWorkerMirroredStrategy(), choice.kind, choice.reason, detection.worker_index() == 0
-        )
     gpus = tf.config.list_physical_devices("GPU")
+    if choice.kind == "multi-worker":
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        return Devices(strategy, choice.kind, choice.reason, detection.is_chief(name), uses_xla=bool(gpus))
     if choice.kind == "gpu" and not gpus:
         raise InputError(f"TensorFlow sees no GPU. Check that nvidia-smi lists one. {detection.gpu_fix()}")
     if choice.kind == "auto" and not gpus:
@@ -84,8 +85,8 @@ def start_devices(name: str) -> Devices:
     kind = "gpu" if gpus and choice.kind != "cpu" else "cpu"
     reason = f"{choice.reason}, and TensorFlow sees {len(gpus) or 'no'} GPU" if name == "auto" else choice.reason
     logical = tf.config.list_logical_devices(kind.upper())
-    several = kind == "gpu" or len(logical) > 1
-    return Devices(tf.distribute.MirroredStrategy(logical) if several else tf.distribute.get_strategy(), kind, reason)
+    strategy = tf.distribute.MirroredStrategy(logical) if len(logical) > 1 else tf.distribute.get_strategy()
+    return Devices(strategy, kind, reason, uses_xla=kind == "gpu")
 
 
 def _tpu_strategy(tf: Any) -> Any:

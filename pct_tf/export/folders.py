@@ -21,7 +21,7 @@ def next_version(out: str | Path) -> Path:
     if not any((path / GRAPH).exists() for path in versions) and (others := sorted(base.glob("[!.]*"))):
         raise InputError(
             f"{base} holds something that is not a version of a SavedModel ({others[0].name}). "
-            "Choose a new or empty folder, or the --out folder of an earlier export."
+            "Choose a new or empty folder, or that of an earlier export."
         )
     return base / str(int(versions[-1].name) + 1 if versions else 1)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from pct_tf.analysis import read_results
+from pct_tf.analysis.results import Result, read_result
 from pct_tf.backbone.pretrained import CONFIG, WEIGHTS
 from pct_tf.cloze.match_fit import match_depth
 from pct_tf.cloze.setup import ClozeSetup, make_setup
@@ -17,6 +17,8 @@ from pct_tf.devices.runtime import start_tensorflow
 from pct_tf.errors import InputError, option
 from pct_tf.export.manifest import MANIFEST, describe
 from pct_tf.export.model_card import model_card
+from pct_tf.progress import notice
+from pct_tf.run.basis import Basis, is_current
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder, write_json, write_text
 from pct_tf.tasks.languages import language_codes
@@ -33,7 +35,7 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
             f"a {method.name} run is {network}, and transformers has no class for it. Use {option('to', 'savedmodel')}."
         )
     setup = make_setup(run.task, run.settings, run.folder.trained_model())
-    soft_tokens = [setup.pretrained.tokenizer.piece(-1 - index) for index in range(setup.soft_tokens)]
+    soft_tokens = [setup.pretrained.tokenizer.piece(-1 - index) for index in range(setup.prompt.soft_tokens)]
     manifest = describe(run) | {
         "templates": _templates(setup),
         "strip_final_punctuation": setup.prompt.strip_final_punctuation,
@@ -43,7 +45,7 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         "language_codes": language_codes(),
         "token_match": _token_match(setup),
     }
-    results = read_results(sorted(run.folder.evaluations.glob("[!.]*.json")))
+    results = _current_results(run)
     with creating_folder(path) as folder:
         weights = _weights(run, setup)
         save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
@@ -54,6 +56,18 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         # safetensors lets only the owner read its files.
         shutil.copymode(folder / CONFIG, folder / WEIGHTS)
     return path
+
+
+def _current_results(run: Trained) -> list[Result]:
+    results = []
+    bases: dict[Path, Basis] = {}
+    for path in sorted(run.folder.evaluations.glob("[!.]*.json")):
+        try:
+            if is_current(path, result := read_result(path), bases):
+                results.append(result)
+        except InputError as error:
+            notice(f"the model card lacks a score: {error}")
+    return results
 
 
 def _templates(setup: ClozeSetup) -> dict[str, str]:
@@ -76,7 +90,7 @@ def _weights(run: Trained, setup: ClozeSetup) -> dict[str, np.ndarray]:
     stored, names = setup.pretrained, setup.pretrained.architecture
     head = names.lm_head_prefix if setup.settings.method.has_mask else "classifier."
     weights = {name: stored.read(name) for name in stored.tensors if name.startswith((names.encoder_prefix, head))}
-    if setup.soft_tokens:
+    if setup.prompt.soft_tokens:
         # A trained soft prompt does not depend on the pair, so its vectors can be the embeddings of new tokens.
         vectors, words = run.predictor().classifier.model.soft_prompt.vectors().numpy(), stored.tokenizer.mask + 1
         for name, added in ((names.word_embeddings, vectors), (names.word_bias, np.full(len(vectors), _NEVER, "f4"))):
@@ -105,7 +119,7 @@ def _write_tokenizer(setup: ClozeSetup, soft_tokens: list[str], folder: Path) ->
     _provide_sentencepiece_messages()
     architecture = setup.pretrained.architecture
     model_file = folder / architecture.tokenizer_file
-    model_file.write_bytes(setup.pretrained.tokenizer.model)
+    model_file.write_bytes(setup.pretrained.tokenizer.file_content)
     tokenizer_class = getattr(transformers, f"{architecture.class_prefix}TokenizerFast")
     tokenizer = tokenizer_class(str(model_file), model_max_length=setup.settings.max_length)
     added = [transformers.AddedToken(token, lstrip=True, special=True) for token in soft_tokens]

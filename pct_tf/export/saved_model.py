@@ -1,4 +1,4 @@
-"""Writing a run as a SavedModel, which gets its name only once it has given the run's answers."""
+"""Writing a run as a SavedModel, which is kept only if its predictions match the run's."""
 
 import dataclasses
 import itertools

@@ -33,7 +33,7 @@ class LexicalClassifier:
     ) -> None:
         self._task, self._settings, self._words = task, settings, table.words
         self.lookup = WordLookup(table.words)
-        self.model = NETWORKS[settings.method.network](
+        self.model = NETWORKS[settings.method.kind](
             table.matrix,
             len(task.labels),
             hidden_size=settings.hidden_size,
@@ -58,7 +58,7 @@ class LexicalClassifier:
         return batches.prediction_batches(self._encode(pairs), layout, self._settings.max_length)
 
     def refit(self, pairs: pd.DataFrame, compute: Callable[[str, pd.DataFrame], np.ndarray]) -> None:
-        """The optimizer learns all of these networks' weights."""
+        """There is nothing to refit: the optimizer learns every weight."""
 
     def announce(self) -> None:
         if self._cut:

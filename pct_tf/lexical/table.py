@@ -41,7 +41,9 @@ class VectorTable:
 def vector_files(folder: Path, source_language: str) -> dict[str, Path]:
     """The file of each language, the source language first."""
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. --vectors names one that holds {source_language}.vec and others.")
+        raise InputError(
+            f"{folder} is not a folder. Give one that holds {source_language}.vec and other languages' files."
+        )
     files: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*")):
         if match := _FILE_NAME.fullmatch(path.name.lower()):
@@ -75,7 +77,7 @@ def _check_aligned(vectors: WordVectors, source: WordVectors, path: Path, source
     if vectors.dimension != source.dimension:
         raise InputError(
             f"{path} has {vectors.dimension} dimensions and {source_path.name} has {source.dimension}. "
-            "Train all languages with the same --dimension, and align them."
+            "Train all languages with the same dimension, and align them."
         )
     # Names, numbers and punctuation are spelled alike in both, and only an alignment brings them together.
     shared = np.array([(row, source.rows[word]) for word, row in vectors.rows.items() if word in source.rows][:5000])

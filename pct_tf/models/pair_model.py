@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
+from pct_tf.errors import InputError
 from pct_tf.models.dropout import Dropout
 from pct_tf.models.kernels import cpu_only
 from pct_tf.models.losses import answer_distribution, cross_entropy
@@ -51,12 +52,21 @@ class PairModel(keras.Model):
         return tf.reshape(logits, [-1, tf.shape(logits)[-1]])
 
     def train_step(self, batch: Tensors) -> Tensors:
-        variables = self.trainable_variables
-        scaled = isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer)
-        parts = tf.shape(batch["labels"], tf.int64)[0]
         context = tf.distribute.get_replica_context()
         replica = tf.cast(context.replica_id_in_sync_group, tf.int64)
-        first_draw = (self.optimizer.iterations * context.num_replicas_in_sync + replica) * parts
+        *gradients, sums = self.batch_gradients(
+            batch, self.optimizer.iterations * context.num_replicas_in_sync + replica
+        )
+        if isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer):
+            gradients = self.optimizer.get_unscaled_gradients(gradients)
+        self.optimizer.apply_gradients(zip(gradients, self.trainable_variables, strict=True))
+        return self._record(sums)
+
+    def batch_gradients(self, batch: Tensors, number: tf.Tensor) -> list[tf.Tensor]:
+        """One replica's gradients, and last its metrics' sums. `number` seeds this call's dropout."""
+        variables = self.trainable_variables
+        scaled = isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer)
+        first_draw = number * tf.shape(batch["labels"], tf.int64)[0]
 
         def part_gradients(part: Tensors, index: tf.Tensor) -> list[tf.Tensor]:
             seed = tf.stack([tf.constant(self.seed, tf.int64), first_draw + tf.cast(index, tf.int64)])
@@ -66,13 +76,14 @@ class PairModel(keras.Model):
                 # The weights add up to 1 over all replicas, whose gradients the optimizer sums.
                 loss = tf.reduce_sum(losses["loss"] * part["weights"])
                 loss = self.optimizer.get_scaled_loss(loss) if scaled else loss
-            gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
+            gradients = tape.gradient(loss, variables)
+            if idle := [each.name for each, gradient in zip(variables, gradients, strict=True) if gradient is None]:
+                raise InputError(
+                    f"no loss depends on {idle[0]}, so it cannot learn. Use it in `pair_losses`, or freeze it."
+                )
             return [*map(tf.convert_to_tensor, gradients), self._sums(part, losses, logits)]
 
-        *gradients, sums = _sum_over_parts(part_gradients, batch, [v.shape for v in variables] + [self._sums_shape])
-        gradients = self.optimizer.get_unscaled_gradients(gradients) if scaled else gradients
-        self.optimizer.apply_gradients(zip(gradients, variables, strict=True))
-        return self._record(sums)
+        return _sum_over_parts(part_gradients, batch, [v.shape for v in variables] + [self._sums_shape])
 
     def test_step(self, batch: Tensors) -> Tensors:
         def part_sums(part: Tensors, index: tf.Tensor) -> list[tf.Tensor]:

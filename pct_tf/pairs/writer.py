@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -105,6 +106,7 @@ def _write_workbook(path: Path, names: list[str], rows: Rows) -> None:
     import openpyxl  # slow to import
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.cell.cell import TIME_TYPES
+    from openpyxl.writer.excel import ExcelWriter
 
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("predictions")
@@ -131,7 +133,9 @@ def _write_workbook(path: Path, names: list[str], rows: Rows) -> None:
                 raise InputError(f"a workbook holds at most {_SHEET_ROWS:,} rows. Write .csv or .jsonl instead.")
             sheet.append([cell_for(value, number) for value in row])
     finally:
-        book.save(path)  # only saving removes openpyxl's temporary file
+        # Only saving removes openpyxl's temporary file. Its own `save` leaves the archive open if the disk is full.
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            ExcelWriter(book, archive).write_data()
 
 
 _WRITERS: dict[str, Callable[[Path, list[str], Rows], None]] = {

@@ -9,13 +9,12 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from pct_tf.errors import InputError, unknown
+from pct_tf.errors import DamagedFile, InputError, option, unknown
 from pct_tf.storage import read_versioned_json, write_json
 from pct_tf.tasks.languages import by_language
 
-FORMAT_VERSION = 1
-# With fewer pairs of a language, their chance mix of labels outweighs the bias that is being measured.
-FEWEST_PAIRS = 20
+# Version 2 adds `weights`.
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -23,20 +22,28 @@ class Calibration:
     offsets: dict[str, list[float]] = field(default_factory=dict)
     # For each language, hashes of the pairs that were used, so that no evaluation scores them.
     pair_keys: dict[str, list[int]] = field(default_factory=dict)
+    # For each language, the digest of the weights that its offset was found for.
+    weights: dict[str, object] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> "Calibration":
+    def read(cls, path: Path, label_count: int) -> "Calibration":
         if not path.exists():
             return cls()
-        content = read_versioned_json(path, FORMAT_VERSION)
-        return cls(
-            by_language(content["offsets"]),
-            {code: [int(key, 16) for key in keys.split()] for code, keys in content["pairs"].items()},
-        )
+        way_out = f"Calibrate again with {option('replace', True)}, or delete the file to go without calibration."
+        content = read_versioned_json(path, FORMAT_VERSION, way_out)
+        try:
+            offsets = {
+                code: np.array(row, float).reshape(label_count).tolist() for code, row in content["offsets"].items()
+            }
+            pair_keys = {code: [int(key, 16) for key in keys.split()] for code, keys in content["pairs"].items()}
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise DamagedFile(f"{path} lacks some offsets or pairs. {way_out}") from error
+        return cls(by_language(offsets), pair_keys, content.get("weights", {}))
 
     def write(self, path: Path) -> None:
         pairs = {code: " ".join(f"{key:x}" for key in keys) for code, keys in self.pair_keys.items()}
-        write_json(path, {"format_version": FORMAT_VERSION, "offsets": self.offsets, "pairs": pairs})
+        content = {"offsets": self.offsets, "pairs": pairs, "weights": self.weights}
+        write_json(path, {"format_version": FORMAT_VERSION, **content})
 
     def apply(self, logits: np.ndarray, languages: pd.Series) -> np.ndarray:
         """A language with no offset is left as it is."""

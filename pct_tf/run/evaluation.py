@@ -12,10 +12,11 @@ import pandas as pd
 from scipy.special import softmax
 
 from pct_tf import analysis, corpus
-from pct_tf.errors import InputError, unknown
+from pct_tf.errors import DamagedFile, InputError, option, unknown
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, table_hash, write_predictions
 from pct_tf.pairs.labels import merge_labels
 from pct_tf.progress import notice
+from pct_tf.run.basis import Basis, changes, digest, remember_weights, run_basis
 from pct_tf.run.calibration import Calibration
 from pct_tf.run.folder import RunFolder
 from pct_tf.tasks import Task
@@ -39,11 +40,12 @@ class Request:
     def load(self, task: Task, labelled: bool = True) -> tuple[pd.DataFrame, dict[str, Any]]:
         """The pair table with each row's `group`, and what a result records of it."""
         if (self.test is None) == (self.data_dir is None):
-            raise InputError("give either a file of pairs or --data-dir DIR.")
+            raise InputError(f"give either a file of pairs or {option('data_dir', flag='--data-dir DIR')}.")
         if self.split not in ("test", "dev"):
             raise unknown("split", self.split, ("test", "dev"))
         if (self.corpus_name or self.translations is not None) and self.data_dir is None:
-            raise InputError("--corpus and --translations go with --data-dir.")
+            names = f"{option('corpus_name', flag='--corpus')} and {option('translations')}"
+            raise InputError(f"{names} go with {option('data_dir')}.")
         if self.corpus_name and task.benchmark != "xnli":
             raise InputError(f"{self.corpus_name} has XNLI's labels, and this run's task is {task.name}.")
         options, split = self.read_options or ReadOptions(), None
@@ -76,6 +78,7 @@ def evaluate(
     calibration: Calibration,
     logits_of: Callable[[pd.DataFrame], np.ndarray],
     store: bool,
+    rescore: bool,
 ) -> dict[str, Any]:
     """`logits_of` gives a column for each label, and perhaps a last one for any other word."""
     task = folder.task()
@@ -84,40 +87,68 @@ def evaluate(
     if merged != task:
         test["merged_labels"] = {old: merged.labels[new] for old, new in zip(task.labels, positions, strict=True)}
     table = _without_calibration_pairs(table, calibration)
+    trained_on = folder.training_keys()
     test |= asking
-    test["also_in_training"] = int(np.isin(pair_keys(table), folder.training_keys()).sum())
+    test["also_in_training"] = None if trained_on is None else int(np.isin(pair_keys(table), trained_on).sum())
     if test["also_in_training"]:
         notice(f"{test['also_in_training']:,} of the {len(table):,} test pairs are also training pairs.")
 
     path = folder.evaluations / f"{_name(table, test, calibration)}.json"
-    if path.exists():
-        notice(f"these pairs were scored before: the result is read from {path}.")
-        return analysis.read_results([path])[0]
+    # The name stands for the pairs' text and how they are asked. Their ids and groups decide the intervals.
+    basis = run_basis(folder) | {"pairs": digest(json.dumps(table[["pair_id", "group"]].to_numpy().tolist()).encode())}
+    if stale := [code for code, weights in calibration.weights.items() if basis["weights"] not in (None, weights)]:
+        notice(f"the offsets of {', '.join(stale)} were found for other weights. Calibrate them again.")
+    if not rescore and (stored := _stored_result(path, folder, basis)):
+        return stored
+    history = folder.history()
     logits = logits_of(table)
     table = table.assign(prediction=np.array([*positions, -1])[logits.argmax(1)])
-    result = analysis.make_result(table, merged.labels, run=_run_summary(folder), test=test, history=folder.history())
+    result = analysis.make_result(table, merged.labels, run=_run_summary(folder), test=test, history=history)
+    result["basis"] = basis
     if store:
         try:
             with folder.locked(wait_seconds=10):
                 path.parent.mkdir(exist_ok=True)
                 write_predictions(path.with_suffix(".csv"), [_predictions(table, logits, task.labels, merged.labels)])
                 analysis.write_result(path, result)
+                remember_weights(folder)
         except (OSError, InputError) as error:
             notice(f"the result could not be kept in the run: {error}")
+    return result
+
+
+def _stored_result(path: Path, folder: RunFolder, basis: Basis) -> dict[str, Any] | None:
+    """The result at `path`, if it is whole and nothing that it depends on has changed."""
+    if not path.exists():
+        return None
+    try:
+        result = analysis.read_result(path)
+    except DamagedFile:
+        notice(f"{path} is damaged, so these pairs are scored again.")
+        return None
+    if changed := changes(result, folder, basis):
+        notice(f"{' and '.join(changed)} changed since these pairs were scored, so they are scored again.")
+        return None
+    if "basis" not in result and folder.state() == "trained":
+        notice(f"{path} does not record which weights it is of, so these pairs are scored again.")
+        return None
+    notice(f"these pairs were scored before: the result is read from {path}. {option('rescore', True)} scores again.")
     return result
 
 
 def _without_calibration_pairs(table: pd.DataFrame, calibration: Calibration) -> pd.DataFrame:
     used = calibration.used(pair_keys(table))
     if used.all():
-        raise InputError("all of these pairs were used to calibrate the run. Score others, or pass --no-calibration.")
+        without = option("calibrated", False, flag="--no-calibration")
+        raise InputError(f"all of these pairs were used to calibrate the run. Score others, or pass {without}.")
     if used.any():
         notice(f"{used.sum():,} pairs were used to calibrate the run, and are left out of the scores.")
     return table[~used].reset_index(drop=True)
 
 
 def _name(table: pd.DataFrame, test: dict[str, Any], calibration: Calibration) -> str:
-    """The same for the same pairs asked the same way, so that no evaluation replaces a different one."""
+    """A file name for these pairs asked this way, so that no evaluation replaces a different one."""
+    test = {**test, "also_in_training": test["also_in_training"] or 0}
     identity = json.dumps([table_hash(table), table["group"].unique().tolist(), test, calibration.offsets])
     words = [test["source"], test["split"] if test["source"] != "file" else None, test["scenario"], test["sample"]]
     return "-".join([*(str(word) for word in words if word), hashlib.sha256(identity.encode()).hexdigest()[:8]])

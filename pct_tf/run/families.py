@@ -1,9 +1,7 @@
 """Choosing the family that a run's method belongs to."""
 
-import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from pct_tf.cloze.setup import make_setup
 from pct_tf.lexical.setup import read_table_and_weights
@@ -18,17 +16,20 @@ def prepare_classifier(task: Task, settings: Settings, trained: Path | None) -> 
     `trained` is a folder that `Classifier.save` wrote; without it, the classifier starts from what `settings` name.
     """
     if settings.method.is_lexical:
-        return functools.partial(_build_lexical, task, settings, *read_table_and_weights(task, settings, trained))
-    return functools.partial(_build_cloze, make_setup(task, settings, trained or settings.model), trained is not None)
+        table, weights = read_table_and_weights(task, settings, trained)
 
+        def build_lexical() -> Classifier:
+            from pct_tf.lexical.classifier import LexicalClassifier
 
-def _build_lexical(*arguments: Any) -> Classifier:
-    from pct_tf.lexical.classifier import LexicalClassifier
+            return LexicalClassifier(task, settings, table, weights)
 
-    return LexicalClassifier(*arguments)
+        return build_lexical
+    # A run's model/ folder is itself a checkpoint, and loads as a pretrained one does.
+    setup = make_setup(task, settings, trained or settings.model)
 
+    def build_cloze() -> Classifier:
+        from pct_tf.cloze.classifier import ClozeClassifier
 
-def _build_cloze(*arguments: Any) -> Classifier:
-    from pct_tf.cloze.classifier import ClozeClassifier
+        return ClozeClassifier(setup, is_trained=trained is not None)
 
-    return ClozeClassifier(*arguments)
+    return build_cloze

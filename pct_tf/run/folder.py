@@ -2,8 +2,12 @@
 
 import dataclasses
 import errno
-from collections.abc import Iterator
-from contextlib import contextmanager
+import hashlib
+import io
+import json
+import tomllib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +15,22 @@ import filelock
 import numpy as np
 import pandas as pd
 
-from pct_tf.errors import InputError, option
-from pct_tf.progress import notice
+from pct_tf.errors import DamagedFile, InputError, option
+from pct_tf.progress import muted_notices, notice
+from pct_tf.run.model_files import find_damage, weights_digest
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Settings, from_mapping
-from pct_tf.storage import PARTIAL_PREFIX, read_versioned_json, remove_folder, replacing, write_json, write_text
+from pct_tf.storage import PARTIAL_PREFIX, read_versioned_json, remove_folder, write_bytes, write_json, write_text
 from pct_tf.tasks import Task, load_task, task_to_toml
 
-# Version 2 adds `own_method`, `needs_class` and `preset_was_named` to run.json. Version 1 reads as if they were null.
+# docs/formats.md lists the keys that version 2 adds to run.json. Version 1 reads as if they were null.
 FORMAT_VERSION = 2
 _LOCK = ".lock"
+_TRAIN_AGAIN = "Run its training command again"
+
+
+class MissingWeights(InputError):
+    """A run that was trained no longer has its weights, or they are not whole."""
 
 
 class RunFolder:
@@ -35,15 +45,31 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.evaluations = self.path / "evaluations"
         self.calibration = self.path / "calibration.json"
-        self._task_file = self.path / "task.toml"
+        self.task_file = self.path / "task.toml"
         self._history_file = self.path / "history.csv"
         self._keys_file = self.path / "training_pairs.npy"
+        # run.json as it was first written. It is never rewritten, so it is the safer of the two.
+        self._first_record = self.path / ".first-run.json"
+        self.digest_file = self.path / ".weights-digest.json"
+        self._noticed: set[str] = set()
 
     def record(self) -> dict[str, Any]:
-        if not self.record_file.is_file():
+        """run.json. A late upload can leave it empty or out of date, so the weights have the last word on the state."""
+        if not self.record_file.is_file() and not self._first_record.is_file():
             found = "it has no run.json" if self.path.is_dir() else "there is no such folder"
             raise InputError(f"{self.path} is not a run: {found}. Pass the folder that training wrote.")
-        return read_versioned_json(self.record_file, FORMAT_VERSION)
+        way_out = f"Copy the run again, or train it anew with {option('overwrite', True)}."
+        try:
+            record = read_versioned_json(self.record_file, FORMAT_VERSION, way_out)
+        except DamagedFile as error:
+            try:
+                record = read_versioned_json(self._first_record, FORMAT_VERSION)
+            except DamagedFile:
+                raise error from None
+            self._notice_once(f"{self.record_file} is missing or damaged, so its copy from the run's start is used.")
+        if record["state"] == "training" and not any(self.checkpoints.glob("step-*")) and not self._damage():
+            return {**record, "state": "trained"}
+        return record
 
     def settings(self) -> Settings:
         """A user's own method comes without its class."""
@@ -54,30 +80,67 @@ class RunFolder:
         return from_mapping(Settings, values)
 
     def state(self) -> str:
-        """`new`, `training` or `trained`."""
-        return self.record()["state"] if self.record_file.exists() else "new"
+        """`new`, `training`, `trained`, or `no weights` for a trained run that lacks them."""
+        records = [path for path in (self.record_file, self._first_record) if path.exists()]
+        holds_work = any(folder.exists() for folder in (self.model, self.checkpoints, self.evaluations))
+        if not records or not (holds_work or any(path.stat().st_size for path in records)):
+            return "new"
+        state = self.record()["state"]
+        return "no weights" if state == "trained" and self._damage() else state
 
     def task(self) -> Task:
-        return load_task(self._task_file)
+        try:
+            task = load_task(self.task_file)
+        except InputError as error:
+            raise DamagedFile(f"{error} If {self.task_file} is lost or damaged: {_TRAIN_AGAIN.lower()}.") from error
+        if self.record().get("task_hash") not in (None, task_hash(task, self.settings())):
+            self._notice_once(
+                f"{self.task_file} is not the task that the run was trained with. If you did not change it, delete it "
+                f"and {_TRAIN_AGAIN.lower()}, which writes it anew."
+            )
+        return task
 
     def history(self) -> list[dict[str, float]]:
-        rows = pd.read_csv(self._history_file).to_dict("records")
-        return [{name: value for name, value in row.items() if pd.notna(value)} for row in rows]
+        """Empty, with a notice, if the file is damaged: only a plot needs it."""
+        with suppress(OSError, ValueError):
+            table = pd.read_csv(self._history_file, dtype=float)
+            if len(table) and self._history_file.read_bytes().endswith(b"\n"):
+                return [{key: x for key, x in row.items() if pd.notna(x)} for row in table.to_dict("records")]
+        notice(
+            f"{self._history_file} is missing or damaged, so reports will lack its loss plot. Copy it again if you can."
+        )
+        return []
 
-    def training_keys(self) -> np.ndarray:
-        """A hash of each training pair, by which an evaluation counts the pairs that the model has seen."""
-        return np.load(self._keys_file, allow_pickle=False)
+    def training_keys(self) -> np.ndarray | None:
+        """A hash of each pair that the model was trained on. None, with a notice, if their file is damaged."""
+        try:
+            return np.load(self._keys_file, allow_pickle=False)
+        except (OSError, ValueError, EOFError):
+            self._notice_once(
+                f"{self._keys_file} is missing or damaged, so test pairs that were trained on go uncounted. "
+                f"{_TRAIN_AGAIN}, which writes it anew."
+            )
+            return None
 
     def trained_model(self) -> Path:
         if self.record()["state"] != "trained":
-            raise InputError(f"{self.path} has not finished training. Run its `pct train` command again to resume.")
-        if not self.model.is_dir():
-            raise InputError(f"{self.path} no longer has its weights, only its scores. Train it again in a new folder.")
+            raise InputError(f"{self.path} has not finished training. {_TRAIN_AGAIN} to resume.")
+        if damage := self._damage():
+            raise MissingWeights(f"{self.path} no longer has its weights: {damage}. {_TRAIN_AGAIN} to make them anew.")
         return self.model
+
+    def weights_digest(self) -> dict[str, object]:
+        return weights_digest(self.model, self.digest_file, is_whole=not self._damage())
+
+    def _damage(self) -> str | None:
+        sizes = {}
+        with suppress(OSError, ValueError):
+            sizes = json.loads(self.record_file.read_bytes()).get("model_files", {})
+        return find_damage(self.model, sizes)
 
     def check_usable(self) -> None:
         """A new run needs an empty folder, or none."""
-        if self.record_file.exists() or not self.path.exists():
+        if self.record_file.exists() or self._first_record.exists() or not self.path.exists():
             return
         if not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Choose a folder for {option('out')}.")
@@ -89,22 +152,23 @@ class RunFolder:
 
     def check_same(self, task: Task, settings: Settings, data: dict[str, Any] | None) -> None:
         """Refuse to go on with a run under other settings, another task or, if `data` is given, other pairs."""
-        if not self.record_file.exists():
-            return
-        begun = self.settings()
+        record, begun = self.record(), self.settings()
         before, now = ({**each.to_json(), "own_method": each.method.to_record()} for each in (begun, settings))
         differences = [
             f"{name} is {before[name]!r} there and {now[name]!r} now" for name in now if before[name] != now[name]
         ]
-        # A prompt that the run does not use may have been added or changed.
-        if self._task_file.exists() and _as_used(self.task(), begun) != _as_used(task, begun):
+        stored_task = record.get("task_hash")
+        with suppress(DamagedFile):
+            stored_task = stored_task or task_hash(self.task(), begun)
+        if stored_task not in (None, task_hash(task, begun)):
             differences.append("the task differs")
         for split in ("train", "dev"):
-            if data and self.record()["data"][f"{split}_hash"] != data[f"{split}_hash"]:
+            if data and record["data"][f"{split}_hash"] != data[f"{split}_hash"]:
                 differences.append(f"the {split} pairs differ")
         if differences:
             raise InputError(
-                f"{self.path} holds another run: {'; '.join(differences)}. Choose another {option('out')}."
+                f"{self.path} holds another run: {'; '.join(differences)}. "
+                f"Choose another {option('out')}, or replace that run with {option('overwrite', True)}."
             )
 
     @contextmanager
@@ -125,15 +189,48 @@ class RunFolder:
             lock.release()
 
     def begin(self, task: Task, record: dict[str, Any], keys: np.ndarray) -> None:
-        """Write the files that describe a run. A resumed run keeps its run.json."""
-        # run.json comes first, since it is what marks the folder as ours.
-        if not self.record_file.exists():
-            write_json(self.record_file, {"format_version": FORMAT_VERSION, "state": "training", **record})
-        write_text(self._task_file, task_to_toml(task))
-        with replacing(self._keys_file) as partial:
-            np.save(partial, np.unique(keys), allow_pickle=False)
+        """Write the files that describe a run. One that is resumed or trained again keeps its record."""
+        # The record comes first, since it is what marks the folder as ours.
+        if self.state() == "new":
+            for path in (self.record_file, self._first_record):
+                write_json(path, {"format_version": FORMAT_VERSION, "state": "training", **record})
+        remove_folder(self.model)
+        self.update(state="training")
+        self._write_task_and_keys(task, keys)
         for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
             remove_folder(leftover)
+
+    def mend(self, task: Task, keys: Callable[[], np.ndarray]) -> None:
+        """Write anew those files of a trained run that are damaged, and that its training command can make again."""
+        with muted_notices():
+            has_keys = self.training_keys() is not None
+            with suppress(DamagedFile):
+                task = self.task()
+                if has_keys:
+                    return
+        with self.locked(wait_seconds=10):
+            self._write_task_and_keys(task, keys())
+        notice(f"{self.task_file.name} and {self._keys_file.name} were written anew, since one of them was damaged.")
+
+    def clear(self) -> None:
+        """Remove the run, and leave any file of the user's. The record goes last, so the folder stays known as ours."""
+        for folder in (self.evaluations, self.checkpoints, self.path / "tensorboard", self.model):
+            remove_folder(folder)
+        files = (self.calibration, self.task_file, self._history_file, self._keys_file, self.digest_file)
+        for file in (*files, self._first_record, self.record_file):
+            file.unlink(missing_ok=True)
+
+    def _write_task_and_keys(self, task: Task, keys: np.ndarray) -> None:
+        write_text(self.task_file, task_to_toml(task))
+        # NumPy's own file writer reports a full disk without its cause.
+        content = io.BytesIO()
+        np.save(content, np.unique(keys), allow_pickle=False)
+        write_bytes(self._keys_file, content.getvalue())
+
+    def _notice_once(self, message: str) -> None:
+        if message not in self._noticed:
+            self._noticed.add(message)
+            notice(message)
 
     def update(self, **changes: Any) -> None:
         write_json(self.record_file, {**self.record(), **changes})
@@ -142,7 +239,9 @@ class RunFolder:
         write_text(self._history_file, pd.DataFrame(history).to_csv(index=False, float_format="%.6g"))
 
 
-def _as_used(task: Task, settings: Settings) -> str:
-    """The task as a file, less the prompts that the settings do not use. The order of its templates counts."""
+def task_hash(task: Task, settings: Settings) -> str:
+    """A hash of the task, less the prompts that the settings do not use. The order of its templates counts."""
     used = {name: prompt for name, prompt in task.prompts.items() if name in ("default", settings.prompt)}
-    return task_to_toml(dataclasses.replace(task, prompts=used))
+    content = tomllib.loads(task_to_toml(dataclasses.replace(task, prompts=used)))
+    del content["format_version"]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""A table of pairs in, numbers for each pair out, on any devices. Evaluation knows no more of a model than this."""
+"""Running a classifier over a pair table, on any devices."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +20,7 @@ class Predictor:
         self._functions: dict[str, Any] = {}
 
     def compute(self, output: str, pairs: pd.DataFrame, advance: Callable[[int], object] = int) -> np.ndarray:
-        """`output` names a method of the model, such as `label_logits`. -> [pairs, ...], for one pair or more."""
+        """Call the model's function `output`, such as `label_logits`, on one pair or more. -> [pairs, ...]"""
         result = np.empty(0)
         for rows, batch in self.classifier.prediction_batches(pairs, self._devices.prediction_layout()):
             real = rows.reshape(-1) != FILLER
@@ -32,29 +32,33 @@ class Predictor:
         return result
 
     def _run(self, output: str, batch: Batch) -> tf.Tensor:
-        strategy, method = self._devices.strategy, getattr(self.classifier.model, output)
-
-        @tf.autograph.experimental.do_not_convert
-        def of_part(part: Tensors) -> tf.Tensor:
-            return method(part, Dropout())
-
-        if not self._devices.prediction_layout().fixed_shapes:
-            if output not in self._functions:
-                signature = {
-                    name: tf.TensorSpec([None] * (array.ndim - 1), array.dtype) for name, array in batch.items()
-                }
-                self._functions[output] = tf.function(of_part, input_signature=[signature], autograph=False)
-            return self._functions[output]({name: array[0] for name, array in batch.items()})
-
-        # TPUStrategy names its cluster after this function, and refuses the name of a lambda.
-        def of_parts(parts: Any) -> tf.Tensor:
-            return strategy.gather(strategy.run(of_part, args=(parts,)), axis=0)
-
+        fixed_shapes = self._devices.prediction_layout().fixed_shapes
         if output not in self._functions:
-            self._functions[output] = tf.function(of_parts, autograph=False)
-        parts = strategy.experimental_distribute_values_from_function(
+            self._functions[output] = self._function(output, None if fixed_shapes else batch)
+        if not fixed_shapes:
+            return self._functions[output]({name: array[0] for name, array in batch.items()})
+        parts = self._devices.strategy.experimental_distribute_values_from_function(
             lambda context: {
                 name: tf.constant(array[context.replica_id_in_sync_group]) for name, array in batch.items()
             }
         )
         return self._functions[output](parts)
+
+    def _function(self, output: str, any_shape_like: Batch | None) -> Any:
+        """A function of one part of any shape, given an example batch; else of a fixed-shape part for each replica."""
+        strategy, function = self._devices.strategy, getattr(self.classifier.model, output)
+
+        @tf.autograph.experimental.do_not_convert
+        def of_part(part: Tensors) -> tf.Tensor:
+            return function(part, Dropout())
+
+        if any_shape_like is not None:
+            signature = {name: tf.TensorSpec([None] * (x.ndim - 1), x.dtype) for name, x in any_shape_like.items()}
+            return tf.function(of_part, input_signature=[signature], autograph=False)
+        on_replica = tf.function(of_part, jit_compile=True, autograph=False) if self._devices.uses_xla else of_part
+
+        # TPUStrategy names its cluster after this function, and refuses the name of a lambda.
+        def of_parts(parts: Any) -> tf.Tensor:
+            return strategy.gather(strategy.run(on_replica, args=(parts,)), axis=0)
+
+        return tf.function(of_parts, autograph=False)

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pct_tf.devices.detection import is_chief
 from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError, option
 from pct_tf.progress import progress_bar
 from pct_tf.run.calibration import Calibration
 from pct_tf.run.families import prepare_classifier
 from pct_tf.run.folder import RunFolder
+from pct_tf.run.model_files import file_stamps
 from pct_tf.run.own_method import find_method
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Execution
@@ -28,6 +30,7 @@ class Trained:
     ) -> None:
         """`method` brings the class of a user's own method. A `predictor` from training spares loading the weights."""
         self.folder = RunFolder(path)
+        self.stamps = self._file_stamps()
         self.settings = self.folder.settings()
         self.task = self.folder.task()
         self.strategy = Execution(strategy=strategy).strategy
@@ -38,22 +41,32 @@ class Trained:
                 raise InputError(f"{self.folder.path} was trained with {stored.summary}, not with {given.summary}.")
             self.settings = dataclasses.replace(self.settings, method=given)
 
+    def as_on_disk(self) -> "Trained":
+        """This object or, if the run's weights, task or settings have changed since it was opened, a new one."""
+        if self.stamps == self._file_stamps():
+            return self
+        return Trained(self.folder.path, self.strategy, self.settings.method if self.settings.method.model else None)
+
+    def _file_stamps(self) -> list[list[object]]:
+        return file_stamps([self.folder.record_file, self.folder.task_file, *sorted(self.folder.model.glob("*"))])
+
     @property
     def is_chief(self) -> bool:
-        return self.strategy != "multi-worker" or start_devices(self.strategy).is_chief
+        return is_chief(self.strategy)
 
     def calibration(self) -> Calibration:
-        return Calibration.read(self.folder.calibration)
+        return Calibration.read(self.folder.calibration, len(self.task.labels))
 
     def predictor(self) -> "Predictor":
         """Load the model, on the first call."""
         if self._predictor is None:
+            weights = self.folder.trained_model()
             if self.folder.record().get("needs_class") and self.settings.method.model is None:
                 raise InputError(
                     f"{self.folder.path} was trained with {self.settings.method.summary}, which changes how it "
                     f"predicts. Pass that Method as {option('method', flag='--method MODULE:NAME')}."
                 )
-            build = prepare_classifier(self.task, self.settings, self.folder.trained_model())
+            build = prepare_classifier(self.task, self.settings, weights)
             devices = start_devices(self.strategy)
             from pct_tf.run.predictor import Predictor
 

@@ -11,7 +11,7 @@ from pct_tf.errors import InputError, unknown
 
 @dataclass(frozen=True)
 class Method:
-    """A way to train, under its own name: `Method("js", JSModel, {"temperature": 2.0})`.
+    """A way to train, under its own name: `Method("js", JSModel, {"scale": 8.0})`.
 
     `model` is a subclass of `PCTModel`. `settings` are JSON values, which its constructor gets as keyword arguments
     and the run stores. With `cross_lingual`, as in PCT, a training pair is also asked in a second language's
@@ -28,8 +28,8 @@ class Method:
     # A user's class is known by this name, also where a run is opened without it.
     class_name: str = ""
     # "masked-lm" or "classifier" for a transformer; "bilstm" or "attention" over word vectors.
-    network: str = "masked-lm"
-    # "soft" or "mixed": the task's prompt that it prefers, and where it puts soft tokens in one that has none.
+    kind: str = "masked-lm"
+    # The prompt to use, "soft" or "mixed". Soft tokens are inserted if it has none.
     prompt: str | None = None
     # Its default presets for few pairs and for many, where they are not PCT's.
     fewshot_preset: str | None = None
@@ -56,11 +56,11 @@ class Method:
 
     @property
     def is_lexical(self) -> bool:
-        return self.network in ("bilstm", "attention")
+        return self.kind in ("bilstm", "attention")
 
     @property
     def has_mask(self) -> bool:
-        return self.network == "masked-lm"
+        return self.kind == "masked-lm"
 
     @property
     def summary(self) -> str:
@@ -87,12 +87,12 @@ METHODS = {
     method.name: method
     for method in (
         Method("pct", description="prompt learning from cross-lingual templates (PCT; Qi et al. 2022)"),
-        _baseline("ft", "plain fine-tuning with a classification head", network="classifier"),
+        _baseline("ft", "plain fine-tuning with a classification head", kind="classifier"),
         _baseline("dp", "a discrete prompt (Zhao and Schütze 2021)"),
         _baseline("sp", "a soft prompt (Zhao and Schütze 2021)", prompt="soft"),
         _baseline("mp", "a mixed prompt (Zhao and Schütze 2021)", prompt="mixed"),
         *(
-            Method(name, network=name, fewshot_preset=name, fullshot_preset=name, description=description)
+            Method(name, kind=name, fewshot_preset=name, fullshot_preset=name, description=description)
             for name, description in (("bilstm", "a BiLSTM"), ("attention", "decomposable attention"))
         ),
     )

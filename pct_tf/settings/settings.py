@@ -12,6 +12,8 @@ from pct_tf.errors import InputError, option, unknown
 from pct_tf.settings.method import METHODS, Method, as_method
 
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
+# With fewer pairs of a language, their chance mix of labels outweighs the bias that is being measured.
+FEWEST_CALIBRATION_PAIRS = 20
 
 
 def _field(default: Any, meaning: str, **limits: Any) -> Any:
@@ -106,6 +108,7 @@ class Execution:
     steps_per_call: int | None = _field(None, "steps between returns to Python (default: 1 on a CPU, else 32)", least=1)
     checkpoint_minutes: float = _field(15.0, "write a checkpoint this often", above=0)
     checkpoint_every: int | None = _field(None, "also write a checkpoint every so many steps", least=1)
+    keep_checkpoints: int = _field(3, "the most checkpoints on disk, the one being written included", least=2)
     tensorboard: bool = _field(False, "also write the history for TensorBoard, in RUN/tensorboard")
 
     def __post_init__(self) -> None:

@@ -3,4 +3,4 @@
 from pct_tf.tasks.languages import normalize_language
 from pct_tf.tasks.task import LabelWord, Prompt, Task
 from pct_tf.tasks.task_file import load_task, task_to_toml
-from pct_tf.tasks.template import Slot, Template
+from pct_tf.tasks.template import Placeholder, Template

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pct_tf.errors import unknown
-from pct_tf.tasks.template import Slot, Template
+from pct_tf.tasks.template import Placeholder, Template
 
 DEFAULT_PROMPT = "default"
 
@@ -26,10 +26,14 @@ class Prompt:
     strip_final_punctuation: bool = False
 
     @property
+    def soft_tokens(self) -> int:
+        return max(template.items.count(Placeholder.SOFT) for template in self.templates.values())
+
+    @property
     def masks_between_sentences(self) -> bool:
-        slots = (Slot.PREMISE, Slot.MASK, Slot.HYPOTHESIS)
-        orders = [[part for part in template.parts if part in slots] for template in self.templates.values()]
-        return all(order[1] is Slot.MASK for order in orders)
+        placeholders = (Placeholder.PREMISE, Placeholder.MASK, Placeholder.HYPOTHESIS)
+        orders = [[item for item in template.items if item in placeholders] for template in self.templates.values()]
+        return all(order[1] is Placeholder.MASK for order in orders)
 
 
 @dataclass(frozen=True)

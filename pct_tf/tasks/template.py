@@ -1,4 +1,4 @@
-"""A template: prompt words, and slots for the pair and the answer."""
+"""A template: prompt words, and placeholders for the pair and the answer."""
 
 import enum
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pct_tf.errors import InputError
 
 
-class Slot(enum.Enum):
+class Placeholder(enum.Enum):
     PREMISE = "premise"
     HYPOTHESIS = "hypothesis"
     MASK = "mask"
@@ -21,9 +21,9 @@ _MODEL_TOKENS = re.compile(r"<mask>|</?s>")
 
 @dataclass(frozen=True)
 class Template:
-    """`{premise}{sep}Question: {hypothesis}? Answer: {mask}` as a list of parts. `<s>` and `</s>` go around it."""
+    """`{premise}{sep}Question: {hypothesis}? Answer: {mask}` as a list of items. `<s>` and `</s>` go around it."""
 
-    parts: tuple[str | Slot, ...]
+    items: tuple[str | Placeholder, ...]
 
     @classmethod
     def parse(cls, text: str) -> "Template":
@@ -32,43 +32,45 @@ class Template:
                 f"it holds {token[0]}. Write {{mask}} for the mask and {{sep}} for </s></s>; "
                 "the outer <s> and </s> are added for you."
             )
-        parts: list[str | Slot] = []
+        items: list[str | Placeholder] = []
         for chunk in filter(None, _MARKUP.split(text)):
-            part = _part(chunk)
-            if isinstance(part, str) and parts and isinstance(parts[-1], str):
-                parts[-1] += part
+            item = _item(chunk)
+            if isinstance(item, str) and items and isinstance(items[-1], str):
+                items[-1] += item
             else:
-                parts.append(part)
-        for slot in (Slot.PREMISE, Slot.HYPOTHESIS, Slot.MASK):
-            if parts.count(slot) != 1:
-                raise InputError(f"it needs exactly one {{{slot.value}}}, and has {parts.count(slot)}.")
-        return cls(tuple(parts))
+                items.append(item)
+        for placeholder in (Placeholder.PREMISE, Placeholder.HYPOTHESIS, Placeholder.MASK):
+            if items.count(placeholder) != 1:
+                raise InputError(f"it needs exactly one {{{placeholder.value}}}, and has {items.count(placeholder)}.")
+        return cls(tuple(items))
 
     def __str__(self) -> str:
         return "".join(
-            f"{{{part.value}}}" if isinstance(part, Slot) else part.replace("{", "{{").replace("}", "}}")
-            for part in self.parts
+            f"{{{item.value}}}" if isinstance(item, Placeholder) else item.replace("{", "{{").replace("}", "}}")
+            for item in self.items
         )
 
     def fill(self, premise: str, hypothesis: str) -> str:
         """The question as a person reads it. Models get ids, which are never made from this text."""
         values = {
-            Slot.PREMISE: premise,
-            Slot.HYPOTHESIS: hypothesis,
-            Slot.MASK: "<mask>",
-            Slot.SEPARATOR: "</s></s>",
-            Slot.SOFT: "<soft>",
+            Placeholder.PREMISE: premise,
+            Placeholder.HYPOTHESIS: hypothesis,
+            Placeholder.MASK: "<mask>",
+            Placeholder.SEPARATOR: "</s></s>",
+            Placeholder.SOFT: "<soft>",
         }
-        return "<s>" + "".join(values[part] if isinstance(part, Slot) else part for part in self.parts) + "</s>"
+        return "<s>" + "".join(values[item] if isinstance(item, Placeholder) else item for item in self.items) + "</s>"
 
 
-def _part(chunk: str) -> str | Slot:
+def _item(chunk: str) -> str | Placeholder:
     if chunk in ("{{", "}}"):
         return chunk[0]
     if chunk[0] not in "{}":
         return chunk
     try:
-        return Slot(chunk[1:-1])
+        return Placeholder(chunk[1:-1])
     except ValueError:
-        slots = ", ".join(f"{{{slot.value}}}" for slot in Slot)
-        raise InputError(f"{chunk} is no slot. The slots are {slots}; double a brace to keep it as text.") from None
+        placeholders = ", ".join(f"{{{placeholder.value}}}" for placeholder in Placeholder)
+        raise InputError(
+            f"{chunk} is no placeholder. The placeholders are {placeholders}; double a brace to keep it as text."
+        ) from None

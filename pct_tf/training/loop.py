@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.runtime import peak_memory_gb
 from pct_tf.devices.strategy import Devices
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.models.batching import BatchPlan
 from pct_tf.progress import muted_notices, notice, progress_bar
 from pct_tf.run.folder import RunFolder
@@ -43,17 +43,16 @@ class Trainer:
         self.classifier = classifier = predictor.classifier
         self.predictor, self.data, self.folder = predictor, data, folder
         self.settings, self.execution, self.devices = settings, execution, devices
-        self.plan = BatchPlan(
+        self.batches = BatchPlan(
             len(data.train), settings.batch_size, settings.epochs, settings.seed, settings.recut_batches
         )
-        self.checkpoints = Checkpoints(folder.checkpoints)
-        self.progress = self.checkpoints.latest() or Progress()
         trainable = classifier.model.trainable_variables
         self.weights = trainable + classifier.model.fitted_variables
         with devices.strategy.scope():
-            self.optimizer, optimizer_state = make_optimizer(settings, self.plan.steps, trainable)
+            self.optimizer, optimizer_state = make_optimizer(settings, self.batches.steps, trainable)
             classifier.model.compile(optimizer=self.optimizer)
-        self.state = self.weights + optimizer_state
+        self.checkpoints = Checkpoints(folder.checkpoints, self.weights, optimizer_state, execution.keep_checkpoints)
+        self.progress = self.checkpoints.restore_latest()
         writes_events = execution.tensorboard and devices.is_chief
         self.events = tf.summary.create_file_writer(str(folder.path / "tensorboard")) if writes_events else None
 
@@ -61,13 +60,14 @@ class Trainer:
         """Train from the last checkpoint to the end, and leave the weights that the recipe keeps in the model."""
         progress = self.progress
         if progress.step:
-            self.checkpoints.restore(progress, self.state)
-            notice(f"resuming at step {progress.step:,} of {self.plan.steps:,}.")
+            notice(f"resuming at step {progress.step:,} of {self.batches.steps:,}.")
         if self.devices.is_chief:
             self.checkpoints.prune(progress)
         try:
             if not self._finished():
                 self._steps()
+            elif progress.unlogged:  # it stopped between its last step and the scoring
+                self._log()
             if not all(np.isfinite(tf.reduce_sum(weight)) for weight in self.weights):
                 raise NotFiniteError
         except NotFiniteError:
@@ -78,8 +78,11 @@ class Trainer:
                 f"the loss or the weights became NaN by step {progress.step}. {kept}. Most likely the learning rate "
                 f"of {self.settings.learning_rate:g} is too high{precision}. Train into a new folder with a lower one."
             ) from None
+        except tf.errors.ResourceExhaustedError as error:
+            more = option("accumulation", 2 * self.execution.accumulation)
+            raise InputError(f"the {self.devices.kind} ran out of memory. Try again with {more}.") from error
         if self.devices.is_chief:
-            self.checkpoints.restore_best(progress, self.weights)
+            self.checkpoints.restore_best(progress)
         # The optimizer's state is twice the size of the model, and is no longer needed.
         self.classifier.model.optimizer = None
         self.classifier.announce()
@@ -92,13 +95,15 @@ class Trainer:
 
     def _steps(self) -> None:
         progress, execution = self.progress, self.execution
+        if self.devices.is_chief:
+            self.checkpoints.reserve()
         layout = self.devices.training_layout(execution.accumulation)
-        dataset = self.classifier.training_dataset(self.data.train, self.plan, layout, progress.step)
-        run_steps = step_runner(self.devices.strategy, self.classifier.model, dataset)
+        dataset = self.classifier.training_dataset(self.data.train, self.batches, layout, progress.step)
+        run_steps = step_runner(self.devices.strategy, self.classifier.model, dataset, self.devices.uses_xla)
         per_call = execution.steps_per_call or (1 if self.devices.kind == "cpu" else _STEPS_PER_CALL_ON_ACCELERATORS)
-        periods = [self.plan.steps_per_epoch, *filter(None, [execution.checkpoint_every])]
+        periods = [self.batches.steps_per_epoch, *filter(None, [execution.checkpoint_every])]
         last_checkpoint = clock = time.monotonic()
-        bar = progress_bar("training", total=self.plan.steps, initial=progress.step, unit="step", smoothing=0.05)
+        bar = progress_bar("training", total=self.batches.steps, initial=progress.step, unit="step", smoothing=0.05)
         with bar, stop_requests() as stop_requested:
             while not self._finished():
                 count = min(per_call, *(period - progress.step % period for period in periods))
@@ -106,40 +111,54 @@ class Trainer:
                 progress.step += count
                 if not math.isfinite(metrics["loss"]):
                     raise NotFiniteError
-                self._log(metrics, count)
+                progress.unlogged += [metrics] * count
                 bar.set_postfix(loss=f"{metrics['loss']:.3g}", refresh=False)
                 bar.update(count)
-
                 now = time.monotonic()
                 progress.seconds, clock = progress.seconds + now - clock, now
                 progress.peak_memory_gb = max(progress.peak_memory_gb, peak_memory_gb())
+
+                # The last weights go to disk before anything that can fail, scoring included.
+                self._save_if_finished()
+                self._log()
+                self._save_if_finished()  # the scores may have ended a plateau schedule
+
                 stop = self.devices.any_worker(stop_requested.is_set())
-                overdue = now - last_checkpoint > 60 * execution.checkpoint_minutes and not self._finished()
+                overdue = now - last_checkpoint > 60 * execution.checkpoint_minutes
                 on_schedule = execution.checkpoint_every and progress.step % execution.checkpoint_every == 0
-                if self.devices.is_chief and (stop or overdue or on_schedule):
-                    self.checkpoints.save(progress, self.state)
+                if self.devices.is_chief and (stop or overdue or on_schedule) and not progress.is_final:
+                    self.checkpoints.save(progress)
                     self.folder.write_history(progress.history)
                     last_checkpoint = time.monotonic()
                 if stop:
                     raise KeyboardInterrupt(f"stopped at step {progress.step:,}. Run the same command again to resume.")
 
+    def _save_if_finished(self) -> None:
+        if self._finished() and not self.progress.is_final:
+            self.progress.is_final = True
+            if self.devices.is_chief:
+                self.checkpoints.save(self.progress)
+
     def _finished(self) -> bool:
         if self.settings.schedule == "plateau" and self._rate() < _LOWEST_RATE * self.settings.learning_rate:
             return True
-        return self.progress.step >= self.plan.steps
+        return self.progress.step >= self.batches.steps
 
     def _rate(self) -> float:
         return current_rate(self.optimizer, self.progress.step - 1)
 
-    def _log(self, metrics: dict[str, float], steps: int) -> None:
-        """Add steps to the history. At the end of an epoch, also refit the classifier and score the dev pairs."""
+    def _log(self) -> None:
+        """Add the latest steps to the history. At an epoch's end, also refit and score the dev pairs."""
         progress = self.progress
-        progress.unlogged += [metrics] * steps
-        ends_epoch = progress.step % self.plan.steps_per_epoch == 0
-        if not ends_epoch and len(progress.unlogged) < self.plan.steps / _HISTORY_ROWS:
+        ends_epoch = progress.step % self.batches.steps_per_epoch == 0
+        if not ends_epoch and len(progress.unlogged) < self.batches.steps / _HISTORY_ROWS:
             return
-        row = {"step": progress.step, "epoch": progress.step / self.plan.steps_per_epoch, "learning_rate": self._rate()}
-        row |= {name: float(np.mean([each[name] for each in progress.unlogged])) for name in metrics}
+        row = {
+            "step": progress.step,
+            "epoch": progress.step / self.batches.steps_per_epoch,
+            "learning_rate": self._rate(),
+        }
+        row |= {name: float(np.mean([each[name] for each in progress.unlogged])) for name in progress.unlogged[0]}
         if ends_epoch and (self.data.dev is not None or self._finished()):
             self.classifier.refit(self.data.train, functools.partial(self._compute, seen_before=True))
         if ends_epoch and self.data.dev is not None:
@@ -165,7 +184,7 @@ class Trainer:
     def _score_dev(self, dev: pd.DataFrame) -> dict[str, float]:
         """Score the dev pairs, keep the weights if they are the best yet, and lower the rate on a plateau."""
         progress, labels = self.progress, dev["label"].to_numpy()
-        logits = self._compute("label_logits", dev, seen_before=progress.step > self.plan.steps_per_epoch)
+        logits = self._compute("label_logits", dev, seen_before=progress.step > self.batches.steps_per_epoch)
         accuracy = float(np.mean(logits.argmax(1) == labels))
         loss = float(-log_softmax(logits, axis=1)[np.arange(len(dev)), labels].mean())
         if not math.isfinite(loss):
@@ -174,7 +193,7 @@ class Trainer:
         if is_best and self.settings.keep == "best":
             progress.best_score = [accuracy, -loss]
             if self.devices.is_chief:
-                self.checkpoints.save_best(progress, self.weights)
+                self.checkpoints.save_best(progress)
         if progress.lowest_dev_loss is None or loss < progress.lowest_dev_loss:
             progress.lowest_dev_loss, progress.epochs_without_gain = loss, 0
         else:

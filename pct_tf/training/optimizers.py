@@ -30,15 +30,20 @@ class WarmUpAndDecay(keras.optimizers.schedules.LearningRateSchedule):
         return {"peak": self.peak, "steps": self.steps, "warmup_steps": self.warmup_steps, "final": self.final}
 
 
-def make_optimizer(settings: Settings, steps: int, variables: list[tf.Variable]) -> tuple[Any, list[tf.Variable]]:
-    """The optimizer, and the variables of its state, made now so that a checkpoint can fill them."""
+def make_optimizer(
+    settings: Settings, steps: int, variables: list[tf.Variable], loss_scale: float = 2**15
+) -> tuple[Any, list[tf.Variable]]:
+    """The optimizer, and the variables of its state, made now so that a checkpoint can fill them.
+
+    `loss_scale` is the first for float16. A step that overflows is skipped, and halves it.
+    """
     rate: Any = settings.learning_rate
     if settings.schedule != "plateau":
         final = settings.final_rate if settings.schedule == "linear" else 1.0
         rate = WarmUpAndDecay(rate, steps, round(settings.warmup * steps), final)
 
     def clip_and_add_l2(pairs: list[tuple[tf.Tensor, tf.Variable]]) -> list[tuple[tf.Tensor, tf.Variable]]:
-        """Of the gradient summed over replicas. Keras refuses its own clipping beside a transformer."""
+        """Clip the summed gradient and add L2. Keras forbids its own clipping with `gradient_transformers`."""
         gradients, weights = zip(*pairs, strict=True)
         if settings.clip_norm:
             gradients = tf.clip_by_global_norm(gradients, settings.clip_norm)[0]
@@ -53,7 +58,7 @@ def make_optimizer(settings: Settings, steps: int, variables: list[tf.Variable])
     if settings.schedule == "plateau":
         state.append(optimizer.learning_rate)
     if settings.precision == "float16":
-        optimizer = keras.mixed_precision.LossScaleOptimizer(optimizer)
+        optimizer = keras.mixed_precision.LossScaleOptimizer(optimizer, initial_scale=loss_scale)
         state += [optimizer._loss_scale.current_loss_scale, optimizer.dynamic_counter]
     return optimizer, state
 

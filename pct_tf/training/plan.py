@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pct_tf.backbone.pretrained import read_config
@@ -12,20 +13,21 @@ from pct_tf.corpus import training_data
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.detection import choose
 from pct_tf.errors import InputError, import_extra, option
-from pct_tf.pairs import ReadOptions, read_pairs
+from pct_tf.pairs import ReadOptions, pair_keys, read_pairs
 from pct_tf.progress import notice
-from pct_tf.run.folder import RunFolder
+from pct_tf.run.folder import RunFolder, task_hash
 from pct_tf.run.own_method import find_method
 from pct_tf.settings import presets
-from pct_tf.settings.settings import Execution, Settings, field_names, from_mapping
+from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS, Execution, Settings, field_names, from_mapping
 from pct_tf.tasks import Task, load_task
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     folder: RunFolder
-    # The folder's state when the plan was made.
+    # The folder's state when the plan was made. A run that is to be overwritten counts as `new`.
     state: str
+    overwrite: bool
     task: Task
     preset: str | None
     preset_was_named: bool
@@ -51,13 +53,20 @@ class Plan:
             "settings": self.settings.to_json(),
             "own_method": self.settings.method.to_record(),
             "changed": presets.changed_settings(self.task, self.preset, self.settings),
+            "task_hash": task_hash(self.task, self.settings),
             "data": data.record,
         }
 
+    def training_keys(self, data: TrainingData) -> np.ndarray:
+        """A hash of every pair that the model will have been trained on, in the earlier run too."""
+        before = self.earlier.training_keys() if self.earlier else None
+        return pair_keys(data.train) if before is None else np.concatenate([before, pair_keys(data.train)])
 
-def make_plan(task: str | Path | Task, out: str | Path, **arguments: Any) -> Plan:
-    """Check the arguments of `pct_tf.train`, read the user's pairs, and work out the settings. Nothing is written."""
+
+def make_plan(task: str | Path | Task, out: str | Path, **arguments: Any) -> RunPlan:
+    """Take the arguments of `pct_tf.train`: check them, read the user's pairs, and work out the settings."""
     train, dev, data_dir, preset = (arguments.pop(name, None) for name in ("train", "dev", "data_dir", "preset"))
+    overwrite = bool(arguments.pop("overwrite", False))
     reading = arguments.pop("read_options", None) or ReadOptions()
     if (train is None) == (data_dir is None) or (dev is not None and train is None):
         raise InputError(
@@ -73,7 +82,9 @@ def make_plan(task: str | Path | Task, out: str | Path, **arguments: Any) -> Pla
     earlier = RunFolder(overrides["continue_from"]) if "continue_from" in overrides else None
     if earlier and earlier.task().labels != task.labels:
         raise InputError(f"{earlier.path} has the labels {earlier.task().labels}, and the task has {task.labels}.")
-    state, named = folder.state(), preset is not None
+    if overwrite and earlier and earlier.path.resolve() == folder.path.resolve():
+        raise InputError(f"a run cannot overwrite the one that it goes on from. Choose another {option('out')}.")
+    state, named = "new" if overwrite else folder.state(), preset is not None
     begun = {} if state == "new" else folder.record()
     if not named and not earlier:
         # A run goes on with the default that it began with, even if this release would choose another.
@@ -84,9 +95,13 @@ def make_plan(task: str | Path | Task, out: str | Path, **arguments: Any) -> Pla
     preset = preset or (earlier.record()["preset"] if earlier else None)
     if begun and begun["preset"] == preset and (named or not earlier):
         settings = presets.as_begun(settings, folder.settings(), {*overrides, *begun["changed"]})
+    if data_dir is not None and state == "new" and 0 < settings.calibration_pairs < FEWEST_CALIBRATION_PAIRS:
+        raise InputError(f"{option('calibration_pairs')} must be 0, or {FEWEST_CALIBRATION_PAIRS} or more.")
     if state != "trained" and settings.method.class_name and not settings.method.model:
         raise InputError(f"to train with {settings.method.summary}, pass it as {option('method')}.")
-    return Plan(folder, state, task, preset, named, settings, execution, earlier, own_train, own_dev, data_dir)
+    return RunPlan(
+        folder, state, overwrite, task, preset, named, settings, execution, earlier, own_train, own_dev, data_dir
+    )
 
 
 def _split_options(options: Mapping[str, Any]) -> tuple[Execution, dict[str, Any]]:

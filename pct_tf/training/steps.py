@@ -25,12 +25,19 @@ def distribute(strategy: Any, dataset: tf.data.Dataset) -> Any:
     return strategy.distribute_datasets_from_function(of_worker)
 
 
-def step_runner(strategy: Any, model: PairModel, dataset: tf.data.Dataset) -> Callable[[int], dict[str, float]]:
+def step_runner(
+    strategy: Any, model: PairModel, dataset: tf.data.Dataset, uses_xla: bool = False
+) -> Callable[[int], dict[str, float]]:
     """A function that trains on the next so many batches in one call to TensorFlow, and gives their mean metrics."""
-    iterator = iter(distribute(strategy, dataset))
+    iterator, train_step = iter(distribute(strategy, dataset)), model.train_step
+    if uses_xla and strategy.num_replicas_in_sync == 1:
+        train_step = tf.function(train_step, jit_compile=True, autograph=False)
+    elif uses_xla:
+        # Replicas exchange gradients outside XLA, so the update is left out.
+        model.batch_gradients = tf.function(model.batch_gradients, jit_compile=True, autograph=False)  # type: ignore[method-assign]
 
     def step(batches: Any) -> None:
-        strategy.run(tf.autograph.experimental.do_not_convert(model.train_step), args=(next(batches),))
+        strategy.run(tf.autograph.experimental.do_not_convert(train_step), args=(next(batches),))
 
     @tf.function
     def several_steps(batches: Any, count: tf.Tensor) -> None:
@@ -38,7 +45,7 @@ def step_runner(strategy: Any, model: PairModel, dataset: tf.data.Dataset) -> Ca
             tf.autograph.experimental.set_loop_options(parallel_iterations=1)
             step(batches)
 
-    # A loop keeps its inputs alive and hides its body from some of the graph optimizer, so one step goes without.
+    # A single step runs without the loop, which costs memory and blocks some of the graph optimizer.
     one_step = tf.function(step, autograph=False)
     uses_loop = False
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pct_tf import InputError
-from pct_tf.tasks import LabelWord, Slot, Template, load_task, normalize_language, task_to_toml
+from pct_tf.tasks import LabelWord, Placeholder, Template, load_task, normalize_language, task_to_toml
 from pct_tf.tasks.languages import by_language
 
 OWN = """
@@ -23,7 +23,7 @@ def test_built_in_tasks_have_the_papers_templates():
     assert " ".join(xnli) == "en fr es de el bg ru tr ar vi th zh hi sw ur"
     assert " ".join(pawsx) == "en fr es de ja ko zh"
     assert xnli["en"].fill("P", "H") == "<s>P</s></s>Question: H? Answer: <mask></s>"
-    assert [code for code, template in xnli.items() if template.parts[-1] is not Slot.MASK] == ["ar", "ur"]
+    assert [code for code, template in xnli.items() if template.items[-1] is not Placeholder.MASK] == ["ar", "ur"]
     assert xnli["ar"] != xnli["ur"]
 
 
@@ -78,7 +78,7 @@ def test_mistakes_name_the_file_and_the_cause(tmp_path, old, new, message):
 
 def test_doubled_braces_are_text():
     template = Template.parse("{{a}} {premise}{hypothesis}{mask}")
-    assert template.parts[0] == "{a} "
+    assert template.items[0] == "{a} "
     assert Template.parse(str(template)) == template
 
 

@@ -13,7 +13,7 @@ from pct_tf.cloze.setup import make_setup, method_prompt
 from pct_tf.settings import presets
 from pct_tf.settings.method import METHODS
 from pct_tf.settings.settings import Settings
-from pct_tf.tasks import Slot, load_task
+from pct_tf.tasks import Placeholder, load_task
 from pct_tf.training.optimizers import WarmUpAndDecay, make_optimizer
 from pct_tf.training.plan import make_plan
 from tests import tiny
@@ -71,7 +71,7 @@ def test_ablations_3_and_4_change_the_questions_of_other_languages_alone(trained
 def test_ablation_5_moves_the_mask_of_arabic_and_urdu_alone():
     paper, ablated = XNLI.prompt().templates, XNLI.prompt("mask-last").templates
     assert [language for language in paper if paper[language] != ablated[language]] == ["ar", "ur"]
-    assert all(template.parts[-1] is Slot.MASK for template in ablated.values())
+    assert all(template.items[-1] is Placeholder.MASK for template in ablated.values())
 
 
 def test_over_the_whole_vocabulary_any_other_word_is_an_error(tiny_model, tiny_data, trained_run, tmp_path):
@@ -103,6 +103,7 @@ def test_a_task_with_no_baseline_patterns_gets_them_from_its_own():
         ("paper-large", ("rmsprop", 5e-6, 32, 1, "last", "constant", 0.0)),
         ("authors-code", ("rmsprop", 5e-5, 32, 2, "last", "constant", 0.0)),
         ("paper-fewshot", ("adam", 2e-5, 32, 50, "best", "linear", 0.1)),
+        ("authors-fewshot", ("adam", 2e-5, 32, 50, "last", "linear", 0.1)),
         ("paper-pawsx", ("rmsprop", 5e-5, 32, 8, "best", "constant", 0.0)),
     ],
 )
@@ -116,6 +117,7 @@ def test_presets_are_the_papers(preset, expected):
         0.1,
         1,
     )
+    assert s.prompt == ("authors" if preset.startswith("authors") else "default")
     assert not (s.fresh_templates or s.recut_batches or s.freeze_embeddings or s.match_share or s.calibration_pairs)
 
 

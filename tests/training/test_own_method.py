@@ -131,6 +131,8 @@ class Averaged(pct_tf.PCTModel):
         (lambda: pct_tf.Method("x", Averaged, {"f": print}), "JSON values"),
         (lambda: pct_tf.Method("x", Averaged, {"dropout": 0.5}), "comes from the run's settings"),
         (lambda: pct_tf.Method("x", Averaged), "one value for each pair"),
+        (lambda: pct_tf.Method("x", Averaged, {"heat": 1}), "does not take the settings"),
+        (lambda: pct_tf.Method("x", Averaged, cross_lingual=False), "consistency would never be called"),
         (lambda: Averaged, r"pct_tf.Method\(NAME"),
         (lambda: "js.py:METHOD", "MODULE:NAME"),
         (lambda: "no_such_module:METHOD", "cannot import no_such_module"),

@@ -1,6 +1,9 @@
 """Runs that are killed, interrupted or broken, with dropout on."""
 
 import errno
+import json
+import os
+import shutil
 import signal
 
 import pandas as pd
@@ -45,10 +48,12 @@ def unbroken(command, tmp_path_factory):
 def resume_and_compare(command, folder, unbroken, capsys, step):
     capsys.readouterr()
     assert main([*command, "--out", str(folder)]) == 0
-    assert f"resuming at step {step} of 12" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert f"resuming at step {step} of 12" in said
     assert tiny.largest_difference(folder, unbroken) == 0
     pd.testing.assert_frame_equal(pd.read_csv(folder / "history.csv"), pd.read_csv(unbroken / "history.csv"))
     assert not list(folder.rglob(".partial*"))
+    return said
 
 
 @pytest.mark.parametrize(
@@ -60,7 +65,7 @@ def test_a_signalled_run_resumes_to_the_same_weights(command, unbroken, tmp_path
     result = processes.pct(*command, "--out", tmp_path, "--checkpoint-every", 4, before=before)
     assert result.returncode == (-signal.SIGKILL if number == signal.SIGKILL else 130), result.stderr
     assert bool(list(tmp_path.glob("checkpoints/.partial*"))) == (moment is WHILE_WRITING_STEP_8)
-    assert len(list(tmp_path.glob("checkpoints/step-*"))) == 1
+    assert max(tmp_path.glob("checkpoints/step-*")).name == f"step-{step:09d}"
     with pytest.raises(pct_tf.InputError, match="has not finished training"):
         pct_tf.load(tmp_path).predict(tiny.make_pairs(1))
     resume_and_compare(command, tmp_path, unbroken, capsys, step)
@@ -94,8 +99,64 @@ def test_a_full_disk_leaves_the_last_checkpoint_usable(command, unbroken, tmp_pa
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "save_file", filling)
         assert main([*command, "--out", str(tmp_path), "--checkpoint-every", "4"]) == 2
-    assert "No space left on device. The checkpoint of step 4 is whole" in capsys.readouterr().err
+    assert (
+        "No space left on device. Free some space, and try again. The checkpoint of step 4 is whole"
+        in capsys.readouterr().err
+    )
     resume_and_compare(command, tmp_path, unbroken, capsys, 4)
+
+
+@pytest.fixture(scope="module")
+def stopped_at_10(command, tmp_path_factory):
+    folder, rate = tmp_path_factory.mktemp("stopped"), loop.current_rate
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(loop, "current_rate", lambda optimizer, step: rate(optimizer, step) + 0 / (step - 10))
+        main([*command, "--out", str(folder), "--checkpoint-every", "2"])
+    assert [path.name[-2:] for path in sorted(folder.glob("checkpoints/step-*"))] == ["06", "08", "10"]
+    return folder
+
+
+def test_a_late_upload_costs_only_the_checkpoints_that_it_broke(command, unbroken, stopped_at_10, tmp_path, capsys):
+    folder = shutil.copytree(stopped_at_10, tmp_path / "run")
+    for name in ("checkpoints/step-000000010/state.json", "run.json", "history.csv", "task.toml", "training_pairs.npy"):
+        (folder / name).write_bytes(b"")
+    (folder / "checkpoints/step-000000008/0000.safetensors").unlink()
+    said = resume_and_compare(command, folder, unbroken, capsys, 6)
+    assert "step-000000008, step-000000010 are missing, empty or cut short, so step 6 is used" in said
+
+
+@pytest.mark.parametrize(
+    ("pattern", "size", "step"),
+    [("step-*10/*.safetensors", 0, 8), ("step-*10/*.safetensors", 20_000, 8), ("best-*/*", 0, 0)],
+)
+def test_a_checkpoint_counts_only_with_all_its_bytes_and_its_best_weights(stopped_at_10, tmp_path, pattern, size, step):
+    folder = shutil.copytree(stopped_at_10 / "checkpoints", tmp_path / "checkpoints")
+    weights, count = 42, json.loads((folder / "step-000000010/state.json").read_text())["variables"]
+    saved = checkpoints.Checkpoints(folder, [None] * weights, [None] * (count - weights), most=3)
+    assert saved.latest().step == 10
+    for path in folder.glob(pattern):
+        os.truncate(path, size)
+    assert (saved.latest() or checkpoints.Progress()).step == step
+
+
+@pytest.mark.parametrize("failing", ["scoring", "saving"])
+def test_no_step_is_lost_to_a_failure_after_the_last(
+    command, unbroken, stopped_at_10, tmp_path, capsys, monkeypatch, failing
+):
+    def fail(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    folder = shutil.copytree(stopped_at_10, tmp_path / "run")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "pct_tf.run.predictor.Predictor.compute" if failing == "scoring" else "pct_tf.cloze.classifier.save_file",
+            fail,
+        )
+        assert main([*command, "--out", str(folder)]) == 2
+    assert failing == "scoring" or f"cannot write {folder / 'model'}: No space" in capsys.readouterr().err
+    assert [path.name[-2:] for path in folder.glob("checkpoints/step-*")] == ["12"]
+    assert not (folder / "checkpoints/reserve").exists()
+    resume_and_compare(command, folder, unbroken, capsys, 12)
 
 
 def test_a_loss_that_turns_nan_stops_the_run_and_keeps_a_finite_checkpoint(command, tmp_path, capsys):

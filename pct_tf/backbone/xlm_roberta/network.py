@@ -45,10 +45,10 @@ class XLMRobertaNetwork:
         self.stock.roberta.embeddings.trainable = embeddings
 
     def encode(
-        self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor, dropout: Dropout, dtype: tf.DType, fuse: bool
+        self, input_ids: tf.Tensor, embedded: tf.Tensor, slots: tf.Tensor, dropout: Dropout, dtype: tf.DType, fuse: bool
     ) -> Encoded:
         """Packed input_ids [rows, width], their embeddings, and slots [n] as row * width + column."""
-        return _ForwardPass(self.stock.roberta, dropout, dtype, fuse)(input_ids, words, slots)
+        return _ForwardPass(self.stock.roberta, dropout, dtype, fuse)(input_ids, embedded, slots)
 
     def transform_for_words(self, states: tf.Tensor) -> tf.Tensor:
         """The LM head, up to its product with the word embeddings. [n, hidden] -> [n, hidden]"""
@@ -65,14 +65,14 @@ class _ForwardPass:
     dtype: tf.DType
     fuse: bool
 
-    def __call__(self, input_ids: tf.Tensor, words: tf.Tensor, slots: tf.Tensor) -> Encoded:
+    def __call__(self, input_ids: tf.Tensor, embedded: tf.Tensor, slots: tf.Tensor) -> Encoded:
         width, start, pad = tf.shape(input_ids)[1], XLM_ROBERTA.special.start, XLM_ROBERTA.special.pad
         question = tf.where(input_ids == pad, 0, tf.cumsum(tf.cast(input_ids == start, tf.int32), axis=1))
         visible = question[:, :, None] == question[:, None, :]
         earlier = tf.range(width)[None, :] < tf.range(width)[:, None]
         positions = tf.where(input_ids == pad, pad, pad + 1 + tf.reduce_sum(tf.cast(visible & earlier, tf.int32), -1))
 
-        states = self._embed(words, positions)
+        states = self._embed(embedded, positions)
         by_depth = [states]
         *layers, last = self.roberta.encoder.layer
         for layer in layers:
@@ -87,10 +87,10 @@ class _ForwardPass:
         visible = tf.gather(tf.reshape(visible, [-1, 1, width]), slots)
         return Encoded(tf.squeeze(self._layer(last, states, keys, values, visible, fuse=False), 1), by_depth)
 
-    def _embed(self, words: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    def _embed(self, embedded: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
         layer = self.roberta.embeddings
         summed = (
-            words + take(layer.position_embeddings, positions) + take(layer.token_type_embeddings, tf.constant([0]))
+            embedded + take(layer.position_embeddings, positions) + take(layer.token_type_embeddings, tf.constant([0]))
         )
         normal = layer_norm(summed, layer.LayerNorm.gamma, layer.LayerNorm.beta, layer.LayerNorm.epsilon)
         return tf.cast(self.dropout(normal), self.dtype)

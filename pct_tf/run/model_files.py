@@ -1,0 +1,61 @@
+"""The files of a run's model/ folder: whether they are whole, and a digest of their content."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from pct_tf.backbone.pretrained import WEIGHTS
+
+
+def find_damage(model: Path, sizes: Mapping[str, int]) -> str | None:
+    """Say which file is missing, empty or cut short, if any. `sizes` are those that the files were written with."""
+    if not model.exists():
+        return f"{model} was dropped or is missing"
+    for path in sorted({*_files(model), *(model / name for name in (WEIGHTS, *sizes))}):
+        if not _is_whole(path, sizes.get(path.name, 1)):
+            return f"{path} is missing, empty or cut short"
+    return None
+
+
+def file_stamps(paths: Iterable[Path]) -> list[list[object]]:
+    """A value that changes whenever one of the files does, and takes no reading."""
+    found = [(path.name, path.stat()) for path in paths if path.is_file()]
+    return [[name, status.st_size, status.st_mtime_ns, status.st_ctime_ns] for name, status in found]
+
+
+def weights_digest(model: Path, remembered: Path, is_whole: bool) -> dict[str, object]:
+    """The `digest` of the files' content, with their `stamps`.
+
+    `remembered` may hold an earlier answer. That spares reading unchanged files, and stands for lost ones.
+    """
+    before: dict[str, object] = {"digest": None, "stamps": []}
+    with suppress(OSError, ValueError, TypeError):
+        before |= json.loads(remembered.read_bytes())
+    stamps = file_stamps(_files(model))
+    if stamps == before["stamps"] or not is_whole:
+        return dict(before)
+    digest = hashlib.sha256()
+    for path in _files(model):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return {"digest": digest.hexdigest()[:16], "stamps": stamps}
+
+
+def _files(model: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, model.glob("[!.]*")))
+
+
+def _is_whole(path: Path, size: int) -> bool:
+    try:
+        if path.suffix == ".safetensors":
+            return bool(safe_open(path, "numpy").keys())  # its header states its length
+        if path.suffix == ".json":
+            # A word-vector model's list of words is too large to parse here.
+            return path.read_bytes().rstrip().endswith(b"}")
+        return path.stat().st_size >= size
+    except (FileNotFoundError, SafetensorError):
+        return False
