@@ -13,7 +13,7 @@ from pct_tf.progress import showing_notices
 
 COMMANDS = {
     "demo": "train XLM-R on a small built-in sample and test it in 15 languages",
-    "doctor": "check the installation, and run one step on the device that training would use",
+    "doctor": "check the installation, and try all that a run does on the device that it would use",
     "data": "download benchmark data, or show how a pair file is understood",
     "task": "write or check a task file",
     "prompt": "show the question that a pair becomes",

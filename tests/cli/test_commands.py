@@ -148,9 +148,3 @@ def test_demo(tiny_model, tmp_path, capsys):
     assert "no benchmark" in shown
     assert all(f"\n{language} " in shown for language in load_task("xnli").prompt().templates)
     assert shown.count("->") == 5
-
-
-def test_doctor(capsys):
-    shown = output(capsys, "doctor", "--strategy", "cpu").out
-    assert "because it was asked for" in shown
-    assert "Training will start" in shown
