@@ -26,11 +26,16 @@ MAX_LINE_CHARACTERS = 16_000_000
 UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _SAMPLE_BYTES = 2**16
 # What spreadsheets and editors save. Given every encoding that it knows, chardet takes a lone € for Hebrew of DOS.
-_ENCODINGS = [
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *(f"cp{page}" for page in (850, 874, 932, 949, *range(1250, 1259))),
-    *("mac-roman", "koi8-r", "gb18030", "big5", "euc-jp"),
+_LATIN = ["cp1252", "cp1250", "cp1254", "cp1257", "cp1258", "cp850", "mac-roman"]
+_ANY_SCRIPT = [
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp874", "cp932", "cp949", "cp1251", "cp1253", "cp1255", "cp1256", "koi8-r", "gb18030", "big5", "euc-jp"),
+    *_LATIN,
 ]
+# A few signs in English text leave the code pages nearly tied, so the commonest gets this much more confidence,
+# unless it gives words such as itÕs and cafŽ, which are a Mac's it’s and café.
+_CP1252_LEAD = 0.035
+_MISREAD = re.compile("[a-z][À-ÖØ-ÞŠŽŸ]")
 
 
 @dataclass(frozen=True)
@@ -65,11 +70,12 @@ class Text:
                     "damaged, is in another encoding, or mixes two. Save it as UTF-8."
                 ) from error
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, limited: bool = True) -> Iterator[str]:
         """Each line with its end, which is LF, CRLF or CR."""
         with self.open() as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-                if len(line) > MAX_LINE_CHARACTERS:
+            size = MAX_LINE_CHARACTERS + 1 if limited else -1
+            for number, line in enumerate(iter(lambda: file.readline(size), ""), 1):
+                if len(line) == size:
                     raise InputError(
                         f"{self.blob.name}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} "
                         "characters. Write one entry a line."
@@ -127,18 +133,22 @@ def unpacked(blob: Blob, ending: str = "") -> Blob:
 
 
 def open_text(blob: Blob, encoding: str | None = None, errors: str = "strict") -> Text:
-    """The blob as text: by its byte-order mark, else in `encoding`, else in the encoding that chardet finds."""
-    sample = blob.start(_SAMPLE_BYTES) if encoding else _sample(blob)
-    found = chardet.detect(sample, prefer_superset=True, include_encodings=_ENCODINGS)["encoding"]
-    found = found and codecs.lookup(found).name.removesuffix("-sig")
-    if encoding and not sample.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    """The blob as text: by its byte-order mark, else in `encoding`, else in UTF-8, else in what chardet finds."""
+    start = blob.start(4096)
+    if start.startswith(codecs.BOM_UTF8):
+        return Text(blob, "utf-8", errors)
+    marked = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    if encoding and not marked:
         return Text(blob, encoding, errors)
+    # English in UTF-16 is valid UTF-8 too, but for its many zero bytes.
+    if marked or start.count(0) > 2 + len(start) // 100:
+        sample = start
+    elif _is_utf8(sample := _sample(blob)):
+        return Text(blob, "utf-8", errors)
+    found = _likeliest_encoding(sample)
     if not found:
         raise InputError(f"{blob.name} is not text. Save it as UTF-8.")
     if not found.startswith("utf"):
-        # A code page would garble the part that is UTF-8, so such a file fails at its first other line.
-        if _has_utf8_line(sample):
-            return Text(blob, "utf-8", errors)
         words = " ".join(re.findall(r"\w*[^\x00-\x7f]\w*", sample.decode(found, "replace"))[:5])[:60]
         notice(
             f"{blob.name}: not UTF-8, so read as {found}, giving {words!r}. If that is wrong, save it as UTF-8, or "
@@ -147,21 +157,29 @@ def open_text(blob: Blob, encoding: str | None = None, errors: str = "strict") -
     return Text(blob, found, errors)
 
 
+def _likeliest_encoding(sample: bytes) -> str | None:
+    # Other scripts come in runs of high bytes. Without this, the à of "Il va à Paris" is taken for a Russian word.
+    encodings = _ANY_SCRIPT if re.search(rb"[\x80-\xff]{2}|\0", sample) else _LATIN
+    guesses = chardet.detect_all(sample, ignore_threshold=True, compat_names=False, include_encodings=encodings)
+    lead = 0 if _MISREAD.search(sample.decode("cp1252", "replace")) else _CP1252_LEAD
+    return max(guesses, key=lambda guess: guess["confidence"] + lead * (guess["encoding"] == "cp1252"))["encoding"]
+
+
 def _sample(blob: Blob) -> bytes:
     """The first lines that are not plain ASCII, wherever they are: chardet judges only the start of what it gets."""
-    sample = b""
+    sample = b"\n"  # or chardet would take a line that starts with ID3 for an MP3 file
     with blob.open() as file:
         while len(sample) < _SAMPLE_BYTES and (block := file.read(_SAMPLE_BYTES)):
-            if b"\0" in block:
-                sample += block
-            elif not block.isascii():
+            if not block.isascii():
                 sample += b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
-    # Plain lines tell the language, where the others are few.
-    start = blob.start(256)
-    return start + b"\n" + sample if sample and start.isascii() and b"\0" not in start else sample
+    return sample
 
 
-def _has_utf8_line(sample: bytes) -> bool:
-    """Whether a line is UTF-8 beyond ASCII. One Chinese or Thai word in a code page can be so by chance."""
+def _is_utf8(sample: bytes) -> bool:
+    """Whether all of it is UTF-8, or a line clearly is: a code page would garble that line, so the file must fail."""
+    with suppress(UnicodeError):
+        codecs.utf_8_decode(sample, "strict", len(sample) < _SAMPLE_BYTES)  # a full sample may end inside a character
+        return True
+    # One Chinese or Thai word in a code page can be valid UTF-8 by chance.
     lines = sample.decode("utf-8", "replace").splitlines()
     return any("\ufffd" not in line and re.search(r"[a-z][À-ž’]|[À-ž][a-z]|[^\x00-\x7f]{8}", line) for line in lines)

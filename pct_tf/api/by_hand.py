@@ -15,8 +15,7 @@ from pct_tf.models.batching import BatchPlan
 from pct_tf.pairs import ReadOptions, reader
 from pct_tf.progress import notice
 from pct_tf.settings.settings import DEFAULT_MODEL, Execution, Settings
-from pct_tf.tasks import Task, load_task
-from pct_tf.tasks.languages import checked_language
+from pct_tf.tasks import Task, load_task, normalize_language
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -68,7 +67,7 @@ def prompt(
 ) -> dict[str, Any]:
     """A pair's question under the task's prompt `name`: `text`, `tokens`, `input_ids`, `mask_position`."""
     checked = load_task(task)
-    language = checked_language(language, checked.prompt(name).templates) or checked.source_language
+    language = normalize_language(language) or checked.source_language
     chosen, tokenizer = checked.prompt(name), load_tokenizer(model)
     if language not in chosen.templates:
         notice(f"the task has no template for {language}, so the {checked.source_language} template was used.")

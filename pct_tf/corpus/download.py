@@ -17,6 +17,7 @@ from pct_tf.progress import progress_bar
 
 # The address of a server that holds a copy of a data folder. When it is set, no other is asked.
 MIRROR_VARIABLE = "PCT_DATA_MIRROR"
+_ATTEMPTS = 3
 _TIMEOUT_SECONDS = (15, 60)
 
 
@@ -52,17 +53,26 @@ def download(remote: Remote, data_dir: Path) -> Path:
 
 
 def _fetch_checked(remote: Remote, partial: Path) -> None:
-    copies, expected = [partial], remote.sha256
+    copies, expected, left_over = [partial], remote.sha256, partial.exists()
     if remote.on_hub:
         cached = hub_download(*remote.on_hub, kind="dataset").resolve()
         shutil.copyfile(cached, partial)
         # The cache names a large file for the SHA-256 that the hub states.
         copies, expected = [partial, cached], cached.name if len(cached.name) == 64 else None
     else:
-        _transfer(remote.url, partial)
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                _transfer(remote.url, partial)
+                break
+            except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError):
+                # urllib3 has already retried a request that got no answer, but it cannot resume a body.
+                if attempt == _ATTEMPTS or not partial.exists():
+                    raise
     if expected not in (None, found := file_hash(partial)):
         for copy in copies:
             copy.unlink()
+        if left_over:  # what an earlier command left may be at fault
+            return _fetch_checked(remote, partial)
         raise InputError(
             f"{remote.url} has the SHA-256 {found}, where {expected} is expected, so it was not kept. "
             "Try again; if it stays so, the server or a proxy gives another file."

@@ -32,8 +32,6 @@ def is_space_or_punctuation(character):
 def label_logits(premise, hypothesis, language=""):
     language = re.sub(" *[-_(].*", "", language.strip().lower())
     language = pct["language_codes"].get(language, language) or pct["source_language"]
-    if language not in pct["templates"] and not re.fullmatch("[a-z]{2,3}", language):
-        raise ValueError(f"{language!r} is no language")
     template = pct["templates"].get(language, pct["templates"][pct["source_language"]])
     sentences = {"premise": premise, "hypothesis": hypothesis}
     for role, text in sentences.items():

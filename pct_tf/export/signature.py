@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import tensorflow as tf
 
 from pct_tf.export.signature_names import INPUTS
-from pct_tf.tasks.languages import CODE_PATTERN, LANGUAGE_ADVICE, REGION_PATTERN, language_codes
+from pct_tf.tasks.languages import REGION_PATTERN, language_codes
 
 # What Python's \s matches. RE2's is ASCII alone.
 _SPACE = r"\t-\r\x1c-\x1f\x85\p{Z}"
@@ -22,7 +22,6 @@ class Servable(tf.Module):
         source_language: str,
         offsets: Mapping[str, Sequence[float]],
         ask_in_source: bool,
-        template_languages: Sequence[str],
     ) -> None:
         super().__init__()
         self.text_module = text_module
@@ -37,7 +36,7 @@ class Servable(tf.Module):
             rows = tf.cast(tf.where(~blank), tf.int32)  # [answered, 1]
             premise, hypothesis, language = (tf.gather(column, rows[:, 0]) for column in columns)
 
-            language = _checked(_normalized(language, source_language), template_languages)
+            language = _normalized(language, source_language)
             asked = tf.fill(tf.shape(language), source_language) if ask_in_source else language
             logits = text_module(premise, hypothesis, asked)
             if offsets:
@@ -65,11 +64,3 @@ def _normalized(language: tf.Tensor, source_language: str) -> tf.Tensor:
     codes = tf.gather(tf.constant(list(language_codes().values())), tf.argmax(matches, 1))
     language = tf.gather(tf.where(tf.reduce_any(matches, 1), codes, values), places)
     return tf.where(language == "", source_language, language)
-
-
-def _checked(language: tf.Tensor, template_languages: Sequence[str]) -> tf.Tensor:
-    """Fail unless `is_language` holds for every value."""
-    has_template = tf.reduce_any(language[:, None] == tf.constant(list(template_languages)), 1)
-    known = tf.reduce_all(has_template | tf.strings.regex_full_match(language, CODE_PATTERN))
-    with tf.control_dependencies([tf.Assert(known, [f"a value of `language` is no language. {LANGUAGE_ADVICE[:-1]}"])]):
-        return tf.identity(language)

@@ -15,12 +15,12 @@ from pct_tf.pairs import options as limits
 from pct_tf.pairs.grid import Grid, cell_text, shorten
 from pct_tf.pairs.options import ReadOptions
 from pct_tf.pairs.table import NO_LABEL, make_table
-from pct_tf.tasks import Task
-from pct_tf.tasks.languages import LANGUAGE_ADVICE, checked_language, is_language, normalize_language
+from pct_tf.tasks import Task, normalize_language
 
 # Some rows of PAWS-X were never translated, and have this in place of a sentence.
 PLACEHOLDER = "NS"
 PLACEHOLDER_PROBLEM = f"a sentence is the placeholder {PLACEHOLDER}"
+_LANGUAGE_ADVICE = "Write a code such as de, zh-CN or fra_Latn, or an English name such as German."
 _BLANK = re.compile(r"[\s\u200b\ufeff]*")
 
 
@@ -41,7 +41,9 @@ def read_blocks(
     grid: Grid, roles: dict[str, int], task: Task | None, options: ReadOptions, size: int
 ) -> Iterator[Block]:
     templates = task.prompt().templates if task else {}
-    default = checked_language(options.language or "", templates) or (task.source_language if task else "")
+    default = normalize_language(options.language or "") or (task.source_language if task else "")
+    if default and not _is_language(default, templates):
+        raise InputError(f"{options.language!r} is no language. {_LANGUAGE_ADVICE}")
     names = (grid.columns[roles["premise"]], grid.columns[roles["hypothesis"]])
     while rows := list(itertools.islice(grid.rows, size)):
         places, cells = zip(*rows, strict=True)
@@ -106,15 +108,20 @@ def _texts(grid: Grid, places: Sequence[int], cells: Sequence[Sequence[Any]], in
     return texts
 
 
+def _is_language(code: str, templates: Collection[str]) -> bool:
+    """Whether a normalized value can be a language. A task may keep a template under any other word."""
+    return re.fullmatch("[a-z]{2,3}", code) is not None or code in templates
+
+
 def _languages(
     grid: Grid, places: Sequence[int], written: list[str], problems: list[str | None], templates: Collection[str]
 ) -> list[str]:
     codes = {text: normalize_language(text) for text in set(written)}
-    if wrong := {text for text, code in codes.items() if code and not is_language(code, templates)}:
+    if wrong := {text for text, code in codes.items() if code and not _is_language(code, templates)}:
         for place, text, problem in zip(places, written, problems, strict=True):
             if text in wrong and problem is None:
                 raise InputError(
-                    f"{grid.at(place)}: {shorten(text)} is no language. {LANGUAGE_ADVICE} "
+                    f"{grid.at(place)}: {shorten(text)} is no language. {_LANGUAGE_ADVICE} "
                     "Rename the column if it holds something else."
                 )
     return ["" if text in wrong else codes[text] for text in written]

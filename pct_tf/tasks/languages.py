@@ -1,20 +1,18 @@
 """Languages as people write them: `fr`, `FR-ca`, `fra_Latn` and `French` are one. Exports apply the same rules."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import TypeVar
 
-from pct_tf.errors import InputError
-
 Value = TypeVar("Value")
 
-# The SavedModel applies these patterns in its graph, so they must stay valid RE2.
+# The SavedModel applies this pattern in its graph, so it must stay valid RE2.
 REGION_PATTERN = r" *[-_(].*"
-CODE_PATTERN = "[a-z]{2,3}"
-LANGUAGE_ADVICE = "Write a code such as de, zh-CN or fra_Latn, or an English name such as German."
 # pandas writes a missing value as nan, which is far commoner than Min Nan's code. The rest are names that CLDR lacks.
 _OWN_SPELLINGS = {"nan": "", "bengali": "bn", "farsi": "fa", "mandarin": "zh"}
+# CLDR merges these languages into others, but data sets and fastText's files keep them apart.
+_OWN_SPELLINGS |= {"als": "als", "bh": "bh", "bih": "bh", "sh": "sh", "hbs": "sh", "tw": "tw", "twi": "tw"}
 # CLDR retires Tagalog's code for Filipino's, but data sets and fastText's files still use it.
 _KEPT_CODES = {"fil": "tl"}
 
@@ -40,18 +38,6 @@ def normalize_language(text: str) -> str:
     """The language's shortest code, with no region or script. An empty value and `nan` give an empty code."""
     text = re.sub(REGION_PATTERN, "", text.strip().lower())
     return language_codes().get(text, text)
-
-
-def is_language(code: str, templates: Collection[str] = ()) -> bool:
-    """Whether a normalized value can be a language. A task may keep a template under any other word."""
-    return re.fullmatch(CODE_PATTERN, code) is not None or code in templates
-
-
-def checked_language(text: str, templates: Collection[str] = ()) -> str:
-    """As `normalize_language`, but a value that is neither empty nor a language is refused."""
-    if (code := normalize_language(text)) and not is_language(code, templates):
-        raise InputError(f"{text!r} is no language. {LANGUAGE_ADVICE}")
-    return code
 
 
 def by_language(stored: Mapping[str, Value]) -> dict[str, Value]:

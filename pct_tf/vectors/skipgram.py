@@ -48,7 +48,7 @@ def _wording(words: list[str]) -> str:
 
 
 def _sentences(path: Path) -> Iterator[list[str]]:
-    lines = open_text(unpacked(file_blob(path))).lines()
+    lines = open_text(unpacked(file_blob(path))).lines(limited=False)  # a corpus such as text8 is one line
     opening = list(islice(lines, 1000))
     check_spaced_text("".join(line[:1000] for line in opening), f"the text of {path}")
     return filter(None, map(_words, chain(opening, lines)))

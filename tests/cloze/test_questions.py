@@ -111,6 +111,14 @@ def test_unusable_label_words_are_refused(tokenizer, words, message):
         tokenizer.label_ids(["a", "b"], [[LabelWord("Maybe"), words[0]], words[1:]])
 
 
+def test_a_prompt_in_an_unknown_language_uses_the_source_template(tiny_model, caplog):
+    def ask(language):
+        return pct_tf.prompt("xnli", language, "The dog runs.", "It waits.", model=tiny_model)["input_ids"]
+
+    assert ask("Deutsch") == ask("en") != ask("German") == ask("deu_Latn") == ask("de")
+    assert "no template for deutsch" in caplog.text
+
+
 @pytest.mark.real
 def test_the_known_example_and_label_pieces():
     question = pct_tf.prompt("xnli", "EN", "A man plays a guitar.", "A person makes music.")

@@ -26,13 +26,18 @@ def test_a_file_is_fetched_once(snli, tmp_path):
 
 @pytest.mark.parametrize("ranges", [True, False])
 def test_an_interrupted_download_resumes(ranges, snli, tmp_path):
-    snli.cuts, snli.ranges = [2**17], ranges
+    snli.cuts, snli.ranges = [2**17, 2**17], ranges
+    assert fetch("snli", tmp_path)[0].read_bytes() == BODY
+    assert snli.requests[1] == (NAME, f"bytes={2**17}-")
+
+
+def test_after_three_cuts_the_next_command_resumes(snli, tmp_path):
+    snli.cuts = [2**17] * 3
     with pytest.raises(InputError, match="again to resume"):
         fetch("snli", tmp_path)
     assert not (tmp_path / NAME).exists()
-    fetch("snli", tmp_path)
-    assert (tmp_path / NAME).read_bytes() == BODY
-    assert snli.requests[-1] == (NAME, f"bytes={2**17}-")
+    assert fetch("snli", tmp_path)[0].read_bytes() == BODY
+    assert snli.requests[3:] == [(NAME, f"bytes={3 * 2**17}-")]
 
 
 def test_a_busy_server_is_asked_again(snli, tmp_path, caplog, monkeypatch):
@@ -45,11 +50,9 @@ def test_a_busy_server_is_asked_again(snli, tmp_path, caplog, monkeypatch):
     assert "busy (503)" in caplog.text
 
 
-def test_a_spoiled_partial_file_is_not_kept(snli, write, tmp_path):
-    write(b"junk", f".{NAME}.part")
-    with pytest.raises(InputError, match=r"not kept\. Try again"):
-        fetch("snli", tmp_path)
-    write(BODY + b"junk", f".{NAME}.part")
+@pytest.mark.parametrize("left_over", [b"junk", BODY + b"junk"], ids=["short", "long"])
+def test_a_spoiled_partial_file_is_not_kept(left_over, snli, write, tmp_path):
+    write(left_over, f".{NAME}.part")
     assert fetch("snli", tmp_path)[0].read_bytes() == BODY
 
 

@@ -204,6 +204,8 @@ def test_each_spelling_of_a_language_gives_one_code(xnli):
         "sw": ["swh_Latn", "Swahili"],
         "tl": ["tl", "tgl", "Filipino", "Tagalog"],
         "ga": ["ga", "Irish"],
+        "sh": ["sh", "hbs"],
+        "tw": ["tw", "twi"],
         "yue": ["yue", "Cantonese"],
         "en": ["nan", "NaN", float("nan")],
     }

@@ -1,13 +1,17 @@
 """Delimited and JSON files as people save them."""
 
 import gzip
+import io
 import json
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from pct_tf import text_files
 from pct_tf.errors import InputError
 from pct_tf.pairs import ReadOptions, options, read_pairs
+from pct_tf.vectors import skipgram
 
 TSV = "premise\thypothesis\tlabel\n"
 CSV = "premise,hypothesis,label\n"
@@ -64,6 +68,8 @@ def test_an_ordinary_file_gives_the_rows_of_a_clean_one(form, write, xnli):
         ("cp1250", "Zażółć gęślą jaźń, proszę."),
         ("cp1254", "Çocuk dışarıda yağmuru görüyor."),
         ("mac_roman", "Die Tür ist grün und schön."),
+        ("mac_roman", "It’s a café."),
+        ("cp850", "Die Tür ist grün und schön."),
         ("cp1251", "Сегодня на улице идёт сильный дождь и очень холодно."),
         ("cp1253", "Σήμερα βρέχει πολύ και κάνει κρύο στην πόλη."),
         ("gbk", "今天外面下着大雨，我们没有出去工作。"),
@@ -73,6 +79,38 @@ def test_an_ordinary_file_gives_the_rows_of_a_clean_one(form, write, xnli):
 def test_a_legacy_encoding_is_found_and_shown(encoding, text, write, xnli, caplog):
     assert rows(write(f"{TSV}{text}\t{text}\t0\n".encode(encoding)), xnli) == [[text, text, 0]]
     assert "not UTF-8, so read as" in caplog.text
+
+
+ONE_SIGN = [
+    *("Add ½ a cup of milk.", "He is naïve about it.", "It costs £5.", "The ticket is 5€ today.", "It is 20° outside."),
+    *("The dogs’ owner left.", "We met at the café.", "It rained – again.", "Wait for it…", "They sell Acme® tools."),
+    *("She flew to Bogotá in May.", "Émile is at home.", "Take 5 µg a day.", "Il va à Paris.", "Die Tür ist offen."),
+]
+
+
+@pytest.mark.parametrize("plain_rows", [0, 2000])
+def test_one_sign_of_cp1252_is_enough(plain_rows, write, xnli):
+    plain = "A man is playing the guitar.\tSomeone makes music.\t0\n" * plain_rows
+    contents = (f"{TSV}{plain}{text}\tThat is true.\t0\n".encode("cp1252") for text in ONE_SIGN)
+    assert [rows(write(content), xnli)[-1][0] for content in contents] == ONE_SIGN
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_be_the_last_byte_or_follow_a_formats_signature(encoding, write, xnli):
+    content = "label\tpremise\thypothesis\n0\tWe met.\tIt was at the café"
+    assert rows(write(content.encode(encoding)), xnli) == [["We met.", "It was at the café", 0]]
+    assert rows(write(f"{TSV}ID3 tags say café.\tb\t0\n".encode(encoding)), xnli)[0][0] == "ID3 tags say café."
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
+@example("GIF89a is a format.")
+@example("\x1b[1mbold\x1b[0m \x01\x02, and one \0")
+@example("<meta charset=koi8-r> Ã©")
+@example("€" * 50_000)
+def test_valid_utf8_is_always_read_as_utf8(text):
+    blob = text_files.Blob("text", lambda: io.BytesIO(text.encode()))
+    assert "".join(text_files.open_text(blob).lines()) == text
 
 
 def test_a_named_encoding_outranks_the_guess_but_not_a_mark(write, xnli):
@@ -173,6 +211,11 @@ REFUSED = {
 def test_a_refusal_names_the_file_and_the_cause(content, cause, write, xnli):
     with pytest.raises(InputError, match=rf"pairs\.csv.*{cause}"):
         rows(write(content), xnli)
+
+
+def test_a_corpus_for_word_vectors_may_be_one_long_line(write, monkeypatch):
+    monkeypatch.setattr(text_files, "MAX_LINE_CHARACTERS", 100)
+    assert list(skipgram._sentences(write("a dog " * 100))) == [["a", "dog"] * 100]
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,14 @@ def test_both_forms_give_the_runs_answers(client, run):
     assert client.post(PREDICT, json={"instances": []}).json() == {"predictions": []}
 
 
+def test_a_value_that_is_no_language_is_asked_in_the_source_template(client, run):
+    rows = [{**PAIR, "language": value} for value in ("Deutsch", "unknown", "German")]
+    answers = [each["probabilities"] for each in client.post(PREDICT, json={"instances": rows}).json()["predictions"]]
+    expected = cases.expected(run, [{**PAIR, "language": code} for code in ("xx", "xx", "de")])[1]
+    np.testing.assert_allclose(answers, expected, atol=1e-5)
+    assert not np.allclose(answers[0], answers[2], atol=1e-5)
+
+
 def test_base64_text_and_a_gzipped_body_give_the_same_answers(client):
     pair = {**PAIR, "premise": "Le café est fermé."}
     expected = client.post(PREDICT, json={"instances": [pair]}).json()
@@ -135,7 +143,6 @@ BAD = {
     "half of a surrogate pair": {"instances": [{**PAIR, "premise": "\ud800"}]},
     "b64 is not base64 of UTF-8": {"instances": [{**PAIR, "premise": {"b64": "/w=="}}]},
     "cut gzip": gzip.compress(b"{}")[:-4],
-    "is no language. Write a code": {"instances": [PAIR, {**PAIR, "language": "fiction"}]},
     "inputs.premise must be a list": {"inputs": PAIR},
     "inputs.language[0] must be a string": {"inputs": {"premise": ["a"], "hypothesis": ["b"], "language": [None]}},
     "premise has 2, hypothesis has 1": {"inputs": {"premise": ["a", "b"], "hypothesis": ["c"], "language": [""]}},
