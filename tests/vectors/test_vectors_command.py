@@ -39,7 +39,7 @@ def test_training_brings_words_of_one_subject_together_and_repeats_with_a_seed(t
         ("", [], "Give more text"),
         ("a b\n", ["--epochs", "0"], "--epochs must be 1 or more"),
         ("a b\n", ["--out", "vectors.bin"], "end the name with .vec"),
-        ("a b\n", ["--out", "text.txt"], "add --overwrite"),
+        ("a b\n", ["--out", "text.txt"], "pass --overwrite"),
     ],
 )
 def test_a_mistake_in_training_is_explained(tmp_path, monkeypatch, capsys, text, flags, message):
