@@ -56,7 +56,7 @@ def train(
         )
     data = plan.load_data()
     if plan.state != "new":
-        folder.check_same(plan.task, settings, data.record)
+        folder.check_same(plan.task, settings, data)
 
     if build_classifier:
         predictor = _fit(plan, data, build_classifier)

@@ -1,5 +1,6 @@
 """The pairs that a run trains on, from a user's files or from a benchmark."""
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from pct_tf.pairs import hold_out, pair_keys, sample_rows, sample_shots, table_h
 from pct_tf.progress import notice
 from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Task, load_task
+from pct_tf.tasks.languages import language_codes
+
+_MOST_ROWS_REHASHED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,24 @@ class TrainingData:
     dev: pd.DataFrame | None
     # What the run folder records of them.
     record: dict[str, Any]
+
+    def has_hash(self, split: str, stored: str | None) -> bool:
+        """Whether `train` or `dev` are the pairs that a run stored the hash of.
+
+        A run of format version 1 hashed a language as its file spelled it, such as `eng`, so other spellings are tried.
+        """
+        table = getattr(self, split)
+        if stored == self.record[f"{split}_hash"] or table is None:
+            return stored == self.record[f"{split}_hash"]
+        columns = ["language", "premise_language"]
+        codes = pd.unique(table[columns].to_numpy().ravel())
+        spellings = [[code, "nan", *(text for text, own in language_codes().items() if own == code)] for code in codes]
+        tries = min(300, _MOST_ROWS_REHASHED // len(table))
+        renamings = (dict(zip(codes, each, strict=True)) for each in itertools.product(*spellings))
+        return any(
+            table_hash(table.assign(**{name: table[name].map(renaming) for name in columns})) == stored
+            for renaming in itertools.islice(renamings, 1, 1 + tries)
+        )
 
 
 def from_tables(task: Task, settings: Settings, train: pd.DataFrame, dev: pd.DataFrame | None) -> TrainingData:

@@ -15,6 +15,7 @@ import filelock
 import numpy as np
 import pandas as pd
 
+from pct_tf.corpus.training_data import TrainingData
 from pct_tf.errors import DamagedFile, InputError, option
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.model_files import find_damage, weights_digest
@@ -150,7 +151,7 @@ class RunFolder:
                 f"{self.path} holds something that is not a run ({others[0]}). Choose a new or empty folder."
             )
 
-    def check_same(self, task: Task, settings: Settings, data: dict[str, Any] | None) -> None:
+    def check_same(self, task: Task, settings: Settings, data: TrainingData | None) -> None:
         """Refuse to go on with a run under other settings, another task or, if `data` is given, other pairs."""
         record, begun = self.record(), self.settings()
         before, now = ({**each.to_json(), "own_method": each.method.to_record()} for each in (begun, settings))
@@ -163,7 +164,7 @@ class RunFolder:
         if stored_task not in (None, task_hash(task, begun)):
             differences.append("the task differs")
         for split in ("train", "dev"):
-            if data and record["data"][f"{split}_hash"] != data[f"{split}_hash"]:
+            if data and not data.has_hash(split, record["data"][f"{split}_hash"]):
                 differences.append(f"the {split} pairs differ")
         if differences:
             raise InputError(

@@ -8,9 +8,13 @@ from safetensors.numpy import load_file, save_file
 from scipy.special import softmax
 
 import pct_tf
+from pct_tf.corpus.training_data import from_tables
+from pct_tf.pairs import table_hash
 from pct_tf.run.calibration import fit_offset
 from pct_tf.run.folder import RunFolder
 from pct_tf.settings.presets import PRESETS
+from pct_tf.settings.settings import Settings
+from pct_tf.tasks import load_task
 from tests import tiny
 
 ROWS = tiny.labelled(tiny.make_pairs(24))
@@ -89,6 +93,14 @@ def test_a_run_keeps_the_values_that_its_preset_had_when_it_began(run, tiny_mode
     assert pct_tf.train("xnli", **same, epochs=40, out=run.path).path == run.path
     with pytest.raises(pct_tf.InputError, match=r"another run: epochs is 40 there and 2 now\. "):
         pct_tf.train("xnli", **same, out=run.path)
+
+
+def test_pairs_that_an_earlier_release_hashed_under_another_language_code_are_the_same_pairs():
+    pairs, xnli = tiny.make_pairs(6), load_task("xnli")
+    data = from_tables(xnli, Settings(), pairs, None)
+    assert data.has_hash("train", table_hash(pairs.assign(language="eng", premise_language="eng")))
+    assert not data.has_hash("train", table_hash(pairs.assign(language="deu", premise_language="deu")))
+    assert data.has_hash("dev", None) and not data.has_hash("dev", table_hash(pairs))
 
 
 def test_only_one_process_writes_to_a_run(tiny_model, tmp_path):
