@@ -100,7 +100,7 @@ def script(*words):
 
 def test_with_no_arguments_it_plans_the_papers_five_seeds_and_warns_a_cpu(tmp_path):
     result = script("--dry-run", "--strategy", "cpu", "--out", tmp_path)
-    assert result.stdout.count("task=xnli method=pct") == result.stdout.count("the whole test set") == 5
+    assert result.stdout.count("preset=paper-fullshot method=pct") == result.stdout.count("the whole test set") == 5
     assert "days. For a smaller run" in result.stderr
     assert not list(tmp_path.iterdir())
 

@@ -6,16 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from experiments.runner.grid import Job
-from pct_tf.backbone.pretrained import read_config
+from experiments.runner.grid import Job, model_size
 from pct_tf.corpus.catalog import OFFICIAL_ROWS
 from pct_tf.devices.detection import choose
+from pct_tf.errors import InputError
 from pct_tf.settings import presets
-from pct_tf.settings.settings import Settings, field_names
 from pct_tf.tasks import load_task
 
-# Layers and width of the models that the presets name. Any other model's are read from its config.json.
-_SIZES = {"FacebookAI/xlm-roberta-base": (12, 768), "FacebookAI/xlm-roberta-large": (24, 1024)}
 _TOKENS_A_QUESTION = {"xnli": 52, "pawsx": 80}
 # About the share of NumPy's matrix-product rate that a whole step reaches.
 _EFFICIENCY = 0.75
@@ -31,23 +28,10 @@ def matrix_rate() -> float:
     return 2 * 1024**3 / min(times)
 
 
-def _size(model: str) -> tuple[int, int]:
-    if model in _SIZES:
-        return _SIZES[model]
-    config = read_config(model)
-    return config["num_hidden_layers"], config["hidden_size"]
-
-
 def job_flops(job: Job) -> float:
     """For the official data. A user's own method counts as PCT."""
     task = load_task(job.training["task"])
-    overrides = {
-        name: value for name, value in job.training.items() if name in field_names(Settings) and value is not None
-    }
-    if ":" in overrides.get("method", ""):
-        overrides["method"] = "pct"
-    preset = job.training.get("preset") or presets.default_preset(task, overrides, None, lambda name: _size(name)[0])
-    settings = presets.resolve(task, preset, overrides)
+    settings = presets.resolve(task, job.preset(), job.overrides())
     if task.benchmark is None or settings.method.is_lexical:
         return 0.0
     rows, languages = OFFICIAL_ROWS[task.benchmark], len(task.prompt().templates)
@@ -59,7 +43,7 @@ def job_flops(job: Job) -> float:
     passes = [each for each in job.evaluations if not each.get("calibrated")] or job.evaluations
     tested = languages * (settings.calibration_pairs + sum(each.get("sample") or rows["test"] for each in passes))
     # A token costs two FLOPs for each weight of the encoder's layers going forward, and six in training.
-    layers, width = _size(settings.model)
+    layers, width = model_size(settings.model)
     return 12 * layers * width**2 * _TOKENS_A_QUESTION[task.benchmark] * (6 * trained + 2 * tested)
 
 
@@ -70,7 +54,10 @@ def cpu_warning(jobs: Sequence[Job]) -> str | None:
     kind = choose(jobs[0].training.get("strategy", "auto")).kind
     if kind not in ("cpu", "auto") or (kind == "auto" and shutil.which("nvidia-smi")):
         return None
-    hours = sum(map(job_flops, jobs)) / (matrix_rate() * _EFFICIENCY) / 3600
+    try:
+        hours = sum(map(job_flops, jobs)) / (matrix_rate() * _EFFICIENCY) / 3600
+    except InputError:  # the run itself will say what is wrong
+        return None
     if hours < 0.05:
         return None
     amount = (

@@ -10,11 +10,25 @@ from typing import Any
 from experiments.runner import process
 from pct_tf.api.run import load
 from pct_tf.api.train import train
+from pct_tf.backbone.pretrained import read_config
 from pct_tf.errors import InputError
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.folder import MissingWeights, RunFolder
+from pct_tf.settings.presets import default_preset
+from pct_tf.settings.settings import Settings, field_names
 from pct_tf.storage import remove_folder
+from pct_tf.tasks import load_task
 from pct_tf.training.plan import make_plan
+
+# Layers and width of the models that the presets name. Any other model's are read from its config.json.
+_SIZES = {"FacebookAI/xlm-roberta-base": (12, 768), "FacebookAI/xlm-roberta-large": (24, 1024)}
+
+
+def model_size(model: str) -> tuple[int, int]:
+    if model in _SIZES:
+        return _SIZES[model]
+    config = read_config(model)
+    return config["num_hidden_layers"], config["hidden_size"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,18 @@ class Job:
     evaluations: Sequence[Mapping[str, Any]]
     # A later step needs this run's weights, so they are never dropped, and are trained again if they were.
     keep_weights: bool = False
+
+    def overrides(self) -> dict[str, Any]:
+        """The settings among its arguments. PCT stands in for a user's method, which is not imported here."""
+        given = {
+            key: value for key, value in self.training.items() if key in field_names(Settings) and value is not None
+        }
+        return given | ({"method": "pct"} if ":" in given.get("method", "") else {})
+
+    def preset(self) -> str:
+        """The preset that it names, or else the one that a new run would get."""
+        task = load_task(self.training["task"])
+        return self.training.get("preset") or default_preset(task, self.overrides(), None, lambda m: model_size(m)[0])
 
 
 def state(job: Job, out: Path, check_pairs: bool = False) -> str:
@@ -61,7 +87,11 @@ def format_plan(jobs: Sequence[Job], out: Path) -> str:
 
     lines = []
     for job, found in zip(jobs, survey(jobs, out, dry_run=True), strict=True):
-        lines += [f"{out / job.name} ({found})", f"  train: {words(job.training)}"]
+        training = dict(job.training)
+        if found == "new" and "continue_from" not in training:
+            with suppress(InputError):  # the model's size may not be known without a network
+                training["preset"] = job.preset()
+        lines += [f"{out / job.name} ({found})", f"  train: {words(training)}"]
         lines += [f"  evaluate: {words(options) or 'the whole test set'}" for options in job.evaluations]
     return "\n".join(lines)
 

@@ -95,7 +95,7 @@ def test_the_other_language_is_drawn_once_unless_fresh_templates_are_asked_for(t
 
 def test_a_translated_pair_is_first_asked_in_its_own_language(tiny_model):
     pairs = tiny.make_pairs(60, language="de")
-    tokenizer = make_setup(TASK, Settings(), tiny_model).tokenizer
+    tokenizer = make_setup(TASK, Settings(), tiny_model).pretrained.tokenizer
     original, augmented = questions_of(tiny_model, pairs).views(0)
     assert all("Frage:" in tokenizer.decode(original[row].tolist()) for row in range(60))
     assert not any("Frage:" in tokenizer.decode(augmented[row].tolist()) for row in range(60))

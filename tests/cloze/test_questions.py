@@ -67,7 +67,7 @@ def test_any_text_gives_one_mask_the_whole_prompt_and_a_length_within_the_limit(
     assert [ids.count(token) for token in (tokenizer.mask, START, END, PAD)] == [1, 1, 3, 0]
     assert (ids[0], ids[-1], ids[question.slots[0]]) == (START, END, tokenizer.mask)
     text = tokenizer.decode(ids)
-    for part in TEMPLATES[language].parts:
+    for part in TEMPLATES[language].items:
         if isinstance(part, str):
             assert tokenizer.decode(tokenizer.encode(part)).strip() in text
 

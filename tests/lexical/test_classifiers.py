@@ -139,7 +139,9 @@ class TestEitherClassifier:
             record = json.loads((model / "words.json").read_text())
             record["words"]["en"].pop()
             (model / "words.json").write_text(json.dumps(record))
-        with pytest.raises(pct_tf.InputError, match="Copy the run folder again"):
+        with pytest.raises(
+            pct_tf.InputError, match=r"model\.safetensors.*([Cc]opy the run folder|training command) again"
+        ):
             pct_tf.load(model.parent).predict(ENGLISH)
 
 
@@ -149,14 +151,14 @@ class TestEitherClassifier:
 )
 def test_the_named_presets_are_the_dissertations(preset, expected):
     settings = presets.resolve(load_task("xnli"), preset, {})
-    assert (settings.method, settings.optimizer, settings.learning_rate, settings.dropout) == expected
+    assert (settings.method.name, settings.optimizer, settings.learning_rate, settings.dropout) == expected
     assert (settings.hidden_size, settings.batch_size, settings.schedule) == (200, 128, "plateau")
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "needs --vectors DIR"),
+        ({}, "needs vectors="),
         ({"vectors": "nowhere"}, "is not a folder"),
         ({"vectors": "nowhere", "precision": "bfloat16"}, "float32 only"),
     ],

@@ -58,7 +58,7 @@ def test_a_stored_task_loads_as_the_same(tmp_path, name):
         ("{mask}", "{mask} {mask}", r"exactly one \{mask\}, and has 2"),
         ("{hypothesis}", "", r"exactly one \{hypothesis\}"),
         ("{mask}", "<mask>", r"Write \{mask\}"),
-        ("{premise}", "{premise.__class__}", "is no slot"),
+        ("{premise}", "{premise.__class__}", "is no placeholder"),
         ("templates.it", "templates.fr", "no template for the source language"),
         ("labels", "lables", "Did you mean 'labels'"),
         ('["sì", "no"]', '["no"]', "two or more"),
