@@ -1,15 +1,24 @@
 """What both notebooks do in Colab's own Python, which has none of the package's dependencies."""
 
+import argparse
 import codecs
 import importlib
+import json
 import os
 import shlex
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(CHECKOUT))
+
+from pct_tf.devices.detection import count_tpu_chips, query_gpus  # noqa: E402
+
+DRIVE = "/content/drive"
 
 
 def run(*words: object) -> None:
@@ -42,9 +51,58 @@ def set_up(environment: str | Path) -> tuple[Path, Path]:
     return programs / "python", programs / "pct"
 
 
+def fast_precision() -> str:
+    """The precision that this machine's device has fast matrix products for."""
+    if count_tpu_chips():
+        return "bfloat16"
+    # A T4 or V100 has compute capability 7.x, and an A100 or L4 has 8.x.
+    capability = min((float(each) for each in query_gpus("compute_cap") if each[:1].isdigit()), default=0)
+    return "bfloat16" if capability >= 8 else "float16" if capability >= 7 else "float32"
+
+
+def begun_precision(folder: Path) -> str | None:
+    """That of the run in `folder`, or of the runs just below it."""
+    for record in sorted([*folder.glob("run.json"), *folder.glob("*/run.json")]):
+        # A disconnect can leave the newest files on Drive empty.
+        with suppress(ValueError):
+            return json.loads(record.read_bytes())["settings"]["precision"]
+    return None
+
+
+def with_precision(flags: Sequence[object], folder: Path) -> list[str]:
+    """`flags`, and a --precision if they have none: the one that `folder` began with, or else the fast one."""
+    words = [str(flag) for flag in flags]
+    if pick_flags(words, "precision"):
+        return words
+    fast = fast_precision()
+    precision = begun_precision(folder) or fast
+    if precision != fast:
+        print(f"{folder} began in {precision} and keeps it. To begin again in {fast}, choose another NAME.")
+    return [*words, "--precision", precision]
+
+
+def pick_flags(flags: Sequence[str], *names: str) -> list[str]:
+    """The named flags among `flags`, each with its last value."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in names:
+        parser.add_argument(f"--{name}")
+    given = vars(parser.parse_known_args(flags)[0])
+    return [word for name in names if given[name] is not None for word in (f"--{name}", given[name])]
+
+
 def mount_drive(folder: str | Path) -> Path:
     """Mount Google Drive if `folder` is on it, and make the folder."""
-    if Path(folder).is_relative_to("/content/drive"):
-        importlib.import_module("google.colab.drive").mount("/content/drive")
+    if Path(folder).is_relative_to(DRIVE):
+        importlib.import_module("google.colab.drive").mount(DRIVE)
     Path(folder).mkdir(parents=True, exist_ok=True)
     return Path(folder)
+
+
+def flush_drive(folder: str | Path) -> None:
+    """If `folder` is on Google Drive, wait until all that was written has been uploaded."""
+    if Path(folder).is_relative_to(DRIVE):
+        drive = importlib.import_module("google.colab.drive")
+        drive.flush_and_unmount()
+        print("Everything is on Drive. It is safe to close this runtime.")
+        # Otherwise a cell that is run again would write to the runtime's own disk, under Drive's name.
+        drive.mount(DRIVE)

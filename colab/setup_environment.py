@@ -11,7 +11,6 @@ import configparser
 import importlib.util
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +18,8 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(CHECKOUT))
 
-from pct_tf.devices.detection import count_tpu_chips  # noqa: E402
+from pct_tf.devices.detection import count_tpu_chips, query_gpus  # noqa: E402
+from pct_tf.devices.runtime import GPU_ROUTE  # noqa: E402
 
 TPU_PYTHON = "3.12"
 TPU_COMPANIONS = ["tf-keras==2.19.0", "tensorflow-text==2.19.0"]
@@ -29,8 +29,7 @@ UV = [sys.executable, "-m", "uv"]
 def find_device() -> str:
     if count_tpu_chips():
         return "tpu"
-    has_gpu = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
-    return "gpu" if has_gpu else "cpu"
+    return "gpu" if query_gpus("name") else "cpu"
 
 
 def other_requirements() -> list[str]:
@@ -76,6 +75,8 @@ def main() -> int:
         print("$", shlex.join(command), flush=True)
         if not arguments.dry_run and subprocess.run(command).returncode:
             print("error: that command failed, and its own message is above.", file=sys.stderr)
+            if device == "tpu":
+                print(GPU_ROUTE, file=sys.stderr)
             return 2
     print(f"Next: {environment / 'bin' / 'pct'} doctor")
     return 0
