@@ -1,43 +1,20 @@
-"""The package as others get it: a wheel, a git URL, the notebooks and the TPU's requirements."""
+"""The package as others get it: a wheel, a git URL, and the TPU's requirements."""
 
-import os
-import shutil
-import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
-import nbclient
-import nbformat
 import pytest
 
 from colab import setup_environment
+from tests.installing import call, copy_checkout
 from tests.processes import CHECKOUT
 
 pytestmark = pytest.mark.slow
 
 
-def call(*words, **options):
-    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """The working tree's own files, as a git repository elsewhere."""
-    folder = tmp_path_factory.mktemp("repository")
-    for name in call("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=CHECKOUT).splitlines():
-        if (CHECKOUT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(CHECKOUT / name, folder / name)
-    for words in (
-        ["init"],
-        ["add", "."],
-        ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "."],
-    ):
-        call("git", *words, cwd=folder)
-    return folder
+    return copy_checkout(tmp_path_factory.mktemp("repository"))
 
 
 def install(source, folder):
@@ -60,28 +37,6 @@ def test_an_installed_package_runs_the_demo(repository, tiny_model, tmp_path, wa
     assert "no benchmark" in call(pct, "demo", "--model", tiny_model, "--epochs", 1, cwd=tmp_path)
     call(pct, "report", "runs/demo", "--out", "report", cwd=tmp_path)
     assert (tmp_path / "report" / "report.html").exists()
-
-
-@pytest.mark.parametrize("name", ["fullshot", "fewshot"])
-def test_a_notebook_runs_top_to_bottom(repository, tiny_model, tiny_data, tmp_path, monkeypatch, name):
-    """One takes a git URL and the other an archive. Only the first cell's values are replaced."""
-    source, flags = repository.as_uri(), ["--model", str(tiny_model), "--epochs", "1"]
-    values = {"RUNS": str(tmp_path / "runs"), "WORK": str(tmp_path / "work"), "ENVIRONMENT": sys.prefix}
-    if name == "fullshot":
-        flags += ["--seeds", "1,2", "--drop-weights"]
-        shutil.copytree(tiny_data, tmp_path / "work" / "data")
-    else:
-        source = str(tmp_path / "pct-tf.zip")
-        call("git", "archive", "--prefix=pct-tf/", "--output", source, "HEAD", cwd=repository)
-    notebook = nbformat.read(CHECKOUT / "colab" / f"{name}.ipynb", as_version=4)
-    first = next(cell for cell in notebook.cells if cell.cell_type == "code")
-    first.source += "".join(
-        f"\n{key} = {value!r}" for key, value in {**values, "SOURCE": source, "FLAGS": flags}.items()
-    )
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    nbclient.NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
-    product = "fullshot-report/report.html" if name == "fullshot" else "fewshot-savedmodel/1/saved_model.pb"
-    assert (tmp_path / "runs" / product).exists()
 
 
 def resolve_for_tpu(folder, requirements, *options):

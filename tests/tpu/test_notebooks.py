@@ -1,0 +1,75 @@
+"""Both notebooks, top to bottom, on the machine with a TPU and with a Drive that notes what it is asked."""
+
+import json
+import shutil
+
+import nbclient
+import nbformat
+import pytest
+
+from tests.installing import call, copy_checkout
+from tests.processes import CHECKOUT
+
+pytestmark = pytest.mark.tpu
+
+DRIVE = """
+import pct_notebook, types
+pct_notebook.DRIVE = RUNS
+sys.modules["google.colab.drive"] = types.SimpleNamespace(
+    mount=lambda folder: print("<mount>"), flush_and_unmount=lambda: print("<flush>")
+)
+"""
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    return copy_checkout(tmp_path_factory.mktemp("repository"))
+
+
+@pytest.fixture
+def execute(machine, tmp_path, monkeypatch):
+    kernel = {"argv": [str(machine.python), "-m", "ipykernel_launcher", "-f", "{connection_file}"], "display_name": "."}
+    (tmp_path / "kernels" / "machine").mkdir(parents=True)
+    (tmp_path / "kernels" / "machine" / "kernel.json").write_text(json.dumps(kernel))
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
+
+    def run(name, **values):
+        """Replace the first cell's values, and give each code cell's output."""
+        values |= {"RUNS": str(tmp_path / "runs"), "WORK": str(tmp_path / "work"), "ENVIRONMENT": str(machine.folder)}
+        notebook = nbformat.read(CHECKOUT / "colab" / f"{name}.ipynb", as_version=4)
+        cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+        cells[0].source += "".join(f"\n{key} {'+=' if key == 'FLAGS' else '='} {values[key]!r}" for key in values)
+        cells[1].source += DRIVE
+        resources = {"metadata": {"path": tmp_path}}
+        nbclient.NotebookClient(notebook, timeout=1800, kernel_name="machine", resources=resources).execute()
+        outputs = [
+            "".join(each.get("text") or each["data"].get("text/html", "") for each in cell.outputs) for cell in cells
+        ]
+        assert "<mount>" in outputs[2] and "1 x tpu" in outputs[2]
+        assert outputs[-1].startswith("<flush>")
+        return outputs
+
+    return run
+
+
+def assert_ran_on_the_tpu(run_folder):
+    record = json.loads((run_folder / "run.json").read_text())
+    assert (record["state"], record["hardware"], record["settings"]["precision"]) == ("trained", "1 x tpu", "bfloat16")
+
+
+def test_fullshot_from_a_git_url(execute, repository, tiny_model, tiny_data, tmp_path):
+    shutil.copytree(tiny_data, tmp_path / "work" / "data")
+    flags = ["--model", str(tiny_model), "--epochs", "1", "--seeds", "1,2", "--languages", "en,sw"]
+    outputs = execute("fullshot", SOURCE=repository.as_uri(), FLAGS=flags)
+    for seed in (1, 2):
+        assert_ran_on_the_tpu(next(tmp_path.glob(f"runs/fullshot/*-seed{seed}")))
+    assert "<table" in outputs[-2]
+
+
+def test_fewshot_from_an_archive(execute, repository, tiny_model, tmp_path):
+    archive = str(tmp_path / "pct-tf.zip")
+    call("git", "archive", "--prefix=pct-tf/", "--output", archive, "HEAD", cwd=repository)
+    outputs = execute("fewshot", SOURCE=archive, FLAGS=["--model", str(tiny_model), "--epochs", "1"])
+    assert_ran_on_the_tpu(tmp_path / "runs" / "fewshot")
+    assert any("Illumina tutta la stanza." in output and "probability_" in output for output in outputs)
+    assert (tmp_path / "runs" / "fewshot-savedmodel" / "1" / "saved_model.pb").exists()
