@@ -85,7 +85,7 @@ def pick_flags(flags: Sequence[str], *names: str) -> list[str]:
     """The named flags among `flags`, each with its last value."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for name in names:
-        parser.add_argument(f"--{name}")
+        parser.add_argument(f"--{name}", dest=name)
     given = vars(parser.parse_known_args(flags)[0])
     return [word for name in names if given[name] is not None for word in (f"--{name}", given[name])]
 

@@ -52,7 +52,12 @@ def test_a_run_that_resumes_on_another_card_keeps_its_precision(tmp_path, capsys
 
 def test_the_doctor_gets_the_last_value_of_each_flag_that_it_knows():
     flags = ["--accumulation", "2", "--drop-weights", "--seeds", "1,2", "--accumulation=4", "--max-train", "9"]
-    assert pct_notebook.pick_flags(flags, "model", "accumulation") == ["--accumulation", "4"]
+    assert pct_notebook.pick_flags(flags, "model", "accumulation", "max-train") == [
+        "--accumulation",
+        "4",
+        "--max-train",
+        "9",
+    ]
 
 
 def test_colabs_own_python_needs_only_the_standard_library():

@@ -61,6 +61,7 @@ def test_fullshot_from_a_git_url(execute, repository, tiny_model, tiny_data, tmp
     shutil.copytree(tiny_data, tmp_path / "work" / "data")
     flags = ["--model", str(tiny_model), "--epochs", "1", "--seeds", "1,2", "--languages", "en,sw"]
     outputs = execute("fullshot", SOURCE=repository.as_uri(), FLAGS=flags)
+    assert "in bfloat16" in outputs[2] and "batch 64, accumulation 2" in outputs[2]
     for seed in (1, 2):
         assert_ran_on_the_tpu(next(tmp_path.glob(f"runs/fullshot/*-seed{seed}")))
     assert "<table" in outputs[-2]
