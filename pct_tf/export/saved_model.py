@@ -20,7 +20,7 @@ from pct_tf.run.prediction import predict
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder, write_json
 
-# GPUs and TPUs round the factors of a float32 matrix product.
+# A GPU or TPU adds in another order, and approximates some functions.
 _CPU_TOLERANCE, _ACCELERATOR_TOLERANCE = 1e-4, 2e-2
 _PAIRS = (
     ("A man sings in the street.", "Someone makes music."),
