@@ -82,12 +82,16 @@ def test_a_run_that_is_scored_afresh_gets_the_same_scores(name, stored, present,
 
 @pytest.mark.parametrize("name", RUNS)
 def test_the_command_that_made_a_run_finds_it_trained(name, stored, present, folder):
-    evaluate, result = stored.score(name)
+    stored.score(name)
     run = stored.copy_run(name, folder)
     before = files(run)
     present.run(folder, RUNS[name].command)
-    assert_holds(json.loads(present.run(folder, evaluate)), json.loads(result))
-    assert files(run) == before
+    for path, content in before.items():
+        # A script scores again where a result does not say which weights it is of. The figures must stay.
+        if path.parent.name != "evaluations":
+            assert path.read_bytes() == content, path
+        elif path.suffix == ".json":
+            assert_holds(json.loads(path.read_bytes()), json.loads(content), path.name)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -140,8 +144,8 @@ def test_a_report_of_old_results_has_every_old_figure(results, stored, release, 
             stored.score(name)
     source = stored.folder / "runs" if results == "runs" else release.checkout / "experiments/results" / results
     shutil.copytree(source, folder / "results")
-    # Not the rows' names and notes, which are prose.
-    figures = ["language", "seeds", "pairs", "accuracy", "deviation", "interval_low", "interval_high", "macro_f1"]
+    # Not names and notes, which are prose, nor intervals, which the release drew afresh for each report.
+    figures = ["language", "seeds", "pairs", "accuracy", "deviation", "macro_f1"]
     before, now = (
         pd.read_csv(io.StringIO(version.run(folder, "pct report results --format csv")))[figures].fillna(-1)
         for version in (release, present)
