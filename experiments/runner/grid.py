@@ -61,7 +61,7 @@ def state(job: Job, out: Path, check_pairs: bool = False) -> str:
         return "new"
     with muted_notices():
         plan = make_plan(out=folder.path, **job.training)
-        folder.check_same(plan.task, plan.settings, plan.load_data() if check_pairs else None)
+        plan.check_same_run(plan.load_data() if check_pairs else None)
     return {"training": "to resume", "no weights": "trained, without its weights"}.get(plan.state, plan.state)
 
 

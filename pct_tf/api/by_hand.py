@@ -10,7 +10,7 @@ from pct_tf.backbone.pretrained import load_tokenizer
 from pct_tf.cloze.sampling import own_templates
 from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.layout import Layout
-from pct_tf.devices.runtime import start_tensorflow
+from pct_tf.devices.strategy import load_tensorflow_for_any_strategy
 from pct_tf.models.batching import BatchPlan
 from pct_tf.pairs import ReadOptions, reader
 from pct_tf.progress import notice
@@ -48,7 +48,7 @@ def make_dataset(
     settings = Settings(model=str(model), batch_size=batch_size, max_length=max_length, seed=seed)
     layout = Layout(accumulation=Execution(accumulation=parts).accumulation, fixed_shapes=fixed_shapes)
     setup, table = make_setup(checked, settings, model), reader.read_pairs(pairs, checked)
-    start_tensorflow()
+    load_tensorflow_for_any_strategy()
     from pct_tf.cloze.classifier import paired_questions, question_builder
 
     plan = BatchPlan(len(table), batch_size, 1, seed)
@@ -71,7 +71,7 @@ def prompt(
     chosen, tokenizer = checked.prompt(name), load_tokenizer(model)
     if language not in chosen.templates:
         notice(f"the task has no template for {language}, so the {checked.source_language} template was used.")
-    start_tensorflow()
+    load_tensorflow_for_any_strategy()
     from pct_tf.cloze.questions import QuestionBuilder
 
     builder = QuestionBuilder(tokenizer, chosen.templates, max_length, chosen.strip_final_punctuation)

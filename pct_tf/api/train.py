@@ -56,7 +56,7 @@ def train(
         )
     data = plan.load_data()
     if plan.state != "new":
-        folder.check_same(plan.task, settings, data)
+        plan.check_same_run(data)
 
     if build_classifier:
         predictor = _fit(plan, data, build_classifier)
@@ -115,6 +115,7 @@ def _finish(plan: RunPlan, classifier: Classifier, progress: Progress, devices: 
     folder = plan.folder
     try:
         folder.write_history(progress.history)
+        remove_folder(folder.model)
         with creating_folder(folder.model) as partial:
             classifier.save(partial)
     except InputError as error:

@@ -60,6 +60,15 @@ def load_tensorflow(strategy_name: str) -> None:
     runtime.start_tensorflow()
 
 
+def load_tensorflow_for_any_strategy() -> None:
+    """For callers who name no strategy, such as one who builds a model by hand."""
+    try:
+        load_tensorflow("auto")
+    except InputError:
+        # The caller may mean to use the CPU. If not, starting the strategy says what the TPU lacks.
+        load_tensorflow("cpu")
+
+
 @functools.cache
 def start_devices(name: str) -> Devices:
     """Import TensorFlow and set up the named strategy, once for the process."""

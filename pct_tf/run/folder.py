@@ -15,7 +15,6 @@ import filelock
 import numpy as np
 import pandas as pd
 
-from pct_tf.corpus.training_data import TrainingData
 from pct_tf.errors import DamagedFile, InputError, option
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.model_files import find_damage, weights_digest
@@ -59,7 +58,7 @@ class RunFolder:
         if not self.record_file.is_file() and not self._first_record.is_file():
             found = "it has no run.json" if self.path.is_dir() else "there is no such folder"
             raise InputError(f"{self.path} is not a run: {found}. Pass the folder that training wrote.")
-        way_out = f"Copy the run again, or train it anew with {option('overwrite', True)}."
+        way_out = f"Copy the run again, or train it anew with {overwrite_option()}."
         try:
             record = read_versioned_json(self.record_file, FORMAT_VERSION, way_out)
         except DamagedFile as error:
@@ -83,7 +82,7 @@ class RunFolder:
     def state(self) -> str:
         """`new`, `training`, `trained`, or `no weights` for a trained run that lacks them."""
         records = [path for path in (self.record_file, self._first_record) if path.exists()]
-        holds_work = any(folder.exists() for folder in (self.model, self.checkpoints, self.evaluations))
+        holds_work = self.model.exists() or self.evaluations.exists() or any(self.checkpoints.glob("step-*"))
         if not records or not (holds_work or any(path.stat().st_size for path in records)):
             return "new"
         state = self.record()["state"]
@@ -151,27 +150,6 @@ class RunFolder:
                 f"{self.path} holds something that is not a run ({others[0]}). Choose a new or empty folder."
             )
 
-    def check_same(self, task: Task, settings: Settings, data: TrainingData | None) -> None:
-        """Refuse to go on with a run under other settings, another task or, if `data` is given, other pairs."""
-        record, begun = self.record(), self.settings()
-        before, now = ({**each.to_json(), "own_method": each.method.to_record()} for each in (begun, settings))
-        differences = [
-            f"{name} is {before[name]!r} there and {now[name]!r} now" for name in now if before[name] != now[name]
-        ]
-        stored_task = record.get("task_hash")
-        with suppress(DamagedFile):
-            stored_task = stored_task or task_hash(self.task(), begun)
-        if stored_task not in (None, task_hash(task, begun)):
-            differences.append("the task differs")
-        for split in ("train", "dev"):
-            if data and not data.has_hash(split, record["data"][f"{split}_hash"]):
-                differences.append(f"the {split} pairs differ")
-        if differences:
-            raise InputError(
-                f"{self.path} holds another run: {'; '.join(differences)}. "
-                f"Choose another {option('out')}, or replace that run with {option('overwrite', True)}."
-            )
-
     @contextmanager
     def locked(self, wait_seconds: float = 0) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -195,7 +173,6 @@ class RunFolder:
         if self.state() == "new":
             for path in (self.record_file, self._first_record):
                 write_json(path, {"format_version": FORMAT_VERSION, "state": "training", **record})
-        remove_folder(self.model)
         self.update(state="training")
         self._write_task_and_keys(task, keys)
         for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
@@ -238,6 +215,11 @@ class RunFolder:
 
     def write_history(self, history: list[dict[str, float]]) -> None:
         write_text(self._history_file, pd.DataFrame(history).to_csv(index=False, float_format="%.6g"))
+
+
+def overwrite_option() -> str:
+    # The command is named, since the experiment scripts have no such flag.
+    return option("overwrite", True, flag="pct train --overwrite")
 
 
 def task_hash(task: Task, settings: Settings) -> str:

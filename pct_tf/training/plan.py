@@ -1,6 +1,7 @@
 """All that is decided and checked about a run before TensorFlow starts."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,10 @@ from pct_tf.backbone.pretrained import read_config
 from pct_tf.corpus import training_data
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.detection import choose
-from pct_tf.errors import InputError, import_extra, option
+from pct_tf.errors import DamagedFile, InputError, import_extra, option
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs
 from pct_tf.progress import notice
-from pct_tf.run.folder import RunFolder, task_hash
+from pct_tf.run.folder import RunFolder, overwrite_option, task_hash
 from pct_tf.run.own_method import find_method
 from pct_tf.settings import presets
 from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS, Execution, Settings, field_names, from_mapping
@@ -44,6 +45,28 @@ class RunPlan:
         if self.own_train is not None:
             return training_data.from_tables(self.task, self.settings, self.own_train, self.own_dev)
         return training_data.from_benchmark(self.task, self.settings, self.data_dir or "")
+
+    def check_same_run(self, data: TrainingData | None) -> None:
+        """Refuse a folder whose run has other settings, another task or, if `data` is given, other pairs."""
+        folder, task, settings = self.folder, self.task, self.settings
+        record, begun = folder.record(), folder.settings()
+        before, now = ({**each.to_json(), "own_method": each.method.to_record()} for each in (begun, settings))
+        differences = [
+            f"{name} is {before[name]!r} there and {now[name]!r} now" for name in now if before[name] != now[name]
+        ]
+        stored_task = record.get("task_hash")
+        with suppress(DamagedFile):
+            stored_task = stored_task or task_hash(folder.task(), begun)
+        if stored_task not in (None, task_hash(task, begun)):
+            differences.append("the task differs")
+        for split in ("train", "dev"):
+            if data and not data.has_hash(split, record["data"][f"{split}_hash"]):
+                differences.append(f"the {split} pairs differ")
+        if differences:
+            raise InputError(
+                f"{folder.path} holds another run: {'; '.join(differences)}. "
+                f"Choose another {option('out')}, or replace that run with {overwrite_option()}."
+            )
 
     def record(self, data: TrainingData) -> dict[str, Any]:
         """What run.json says of a run from its start."""
