@@ -8,6 +8,7 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -133,8 +134,9 @@ def _write_workbook(path: Path, names: list[str], rows: Rows) -> None:
                 raise InputError(f"a workbook holds at most {_SHEET_ROWS:,} rows. Write .csv or .jsonl instead.")
             sheet.append([cell_for(value, number) for value in row])
     finally:
-        # Only saving removes openpyxl's temporary file. Its own `save` leaves the archive open if the disk is full.
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        # Only saving removes openpyxl's temporary file. If the disk is full, its own `save` leaves that file and the
+        # archive open, and each prints a traceback when it is collected.
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive, closing(sheet._writer):
             ExcelWriter(book, archive).write_data()
 
 

@@ -1,6 +1,7 @@
 """Damaged files, a full disk and signals: a message that names the file and the way out, and nothing lost."""
 
 import contextlib
+import gc
 import os
 import resource
 import shutil
@@ -124,6 +125,7 @@ def test_a_full_disk_names_the_file_and_leaves_nothing_half_written(full_run, tm
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     with files_limited_to(size):
         status = main(command.split())
+        gc.collect()  # what a library left open would print a traceback now
     assert status == 2
     assert f"{target}: File too large. Free some space" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
