@@ -76,8 +76,10 @@ def test_dropped_weights_are_trained_again_only_when_something_needs_them(call, 
     assert "so it is trained again" in larger.err and "XNLI dev, sample of 6" in larger.out
 
 
-def test_a_dry_run_refuses_what_the_real_call_would(call, tiny_data, tmp_path):
-    call("run_fullshot", "--seeds", "2", "--sample", "3")
+def test_a_dry_run_refuses_what_the_real_call_would(call, tiny_data, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("pct_tf.analysis.write_result", lambda *_: open("/dev/null/no-room"))  # noqa: SIM115
+        assert "keeps its weights" in call("run_fullshot", "--seeds", "2", "--sample", "3", "--drop-weights").err
     assert "seed2 (trained)" in call("run_fullshot", "--dry-run").out
     assert "epochs is 1 there and 3 now" in call("run_fullshot", "--dry-run", "--epochs", "3").out
     other = tiny.write_benchmarks(tmp_path / "other", train=12)

@@ -126,15 +126,13 @@ def run_experiment(
         planned = jobs()
         if arguments.dry_run:
             print(grid.format_plan(planned, arguments.out))
-        if warning := cpu_warning(
-            [job for job in planned if RunFolder(arguments.out / job.name).state() in ("new", "training")]
-        ):
+        if warning := cpu_warning([job for job in planned if _will_train(job, arguments.out)]):
             notice(warning)
         if arguments.dry_run:
             return
         results = grid.run_grid(planned, arguments.out, arguments.drop_weights)
         if arguments.results:
-            keep_results(results, arguments.results)
+            keep_results(results, arguments.results, arguments.languages)
         print(format_report(build_report(results)))
         if then:
             then()
@@ -142,10 +140,16 @@ def run_experiment(
     return run_guarded(work)
 
 
-def keep_results(results: Sequence[dict[str, Any]], folder: Path) -> None:
+def _will_train(job: grid.Job, out: Path) -> bool:
+    state = RunFolder(out / job.name).state()
+    return state in ("new", "training") or (state == "no weights" and job.keep_weights)
+
+
+def keep_results(results: Sequence[dict[str, Any]], folder: Path, languages: str | None = None) -> None:
+    """`languages` is the subset that was asked for, whose results must not replace those of all languages."""
     folder.mkdir(parents=True, exist_ok=True)
     for result in results:
         test = result["test"]
         asked = [test[key] for key in ("source", "split", "scenario", "templates", "answers", "sample")]
-        name = "-".join(str(word) for word in [*asked, test["calibrated"] and "calibrated"] if word)
+        name = "-".join(str(word) for word in [*asked, languages, test["calibrated"] and "calibrated"] if word)
         analysis.write_result(folder / f"{result['run']['name']}.{name}.json", result)

@@ -13,6 +13,7 @@ from pct_tf.api.train import train
 from pct_tf.backbone.pretrained import read_config
 from pct_tf.errors import InputError
 from pct_tf.progress import muted_notices, notice
+from pct_tf.run.basis import read_current_results
 from pct_tf.run.folder import MissingWeights, RunFolder
 from pct_tf.settings.presets import default_preset
 from pct_tf.settings.settings import Settings, field_names
@@ -103,12 +104,22 @@ def run_grid(jobs: Sequence[Job], out: Path, drop_weights: bool = False) -> list
     results = []
     for number, (job, found) in enumerate(zip(jobs, states, strict=True), 1):
         notice(f"run {number} of {len(jobs)}: {job.name} ({found})")
-        results += process.in_new_process(job.name, functools.partial(run_job, job, out))
+        scored = process.in_new_process(job.name, functools.partial(run_job, job, out))
+        results += scored
         if drop_weights and not job.keep_weights:
-            folder = RunFolder(out / job.name)
-            with folder.locked():
-                remove_folder(folder.model)
+            _drop_weights(RunFolder(out / job.name), scored)
     return results
+
+
+def _drop_weights(folder: RunFolder, results: Sequence[dict[str, Any]]) -> None:
+    stored = []
+    with suppress(InputError), muted_notices():
+        stored = [result["test"] for result in read_current_results([folder.path])]
+    if any(result["test"] not in stored for result in results):
+        notice(f"{folder.path} keeps its weights, since not all of its scores could be stored.")
+        return
+    with folder.locked():
+        remove_folder(folder.model)
 
 
 def run_job(job: Job, out: Path) -> list[dict[str, Any]]:

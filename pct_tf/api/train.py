@@ -11,7 +11,7 @@ from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.detection import check_precision, is_chief
 from pct_tf.devices.runtime import library_versions, peak_memory_gb
 from pct_tf.devices.strategy import Devices, start_devices
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.models.classifier import Classifier
 from pct_tf.pairs import ReadOptions
 from pct_tf.progress import notice
@@ -66,8 +66,9 @@ def train(
         notice(f"{folder.path} is already trained.")
 
     run = Run(Trained(folder.path, plan.execution.strategy, settings.method, predictor))
-    if settings.calibration_pairs and data_dir is not None and not folder.calibration.exists():
-        run.calibrate(data_dir=data_dir, sample=settings.calibration_pairs)
+    if settings.calibration_pairs and data_dir is not None and (build_classifier or not folder.calibration.exists()):
+        # A run that was trained again still holds the offsets of its lost weights.
+        run.calibrate(data_dir=data_dir, sample=settings.calibration_pairs, replace=True)
     return run
 
 
@@ -100,9 +101,14 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
         devices.any_worker(False)  # the others wait for the folder
         notice(f"training {settings.method.name} on {len(data.train):,} pairs, on {devices.hardware}.")
         predictor = Predictor(classifier, devices)
-        progress = Trainer(predictor, data, settings, execution, devices, folder).fit()
-        if writes:
-            _finish(plan, classifier, progress, devices)
+        try:
+            progress = Trainer(predictor, data, settings, execution, devices, folder).fit()
+            if writes:
+                _finish(plan, classifier, progress, devices)
+        except BaseException:
+            if plan.overwrite:
+                notice(f"to resume, leave out {option('overwrite', True)}, which would delete the checkpoints.")
+            raise
     if devices.kind == "multi-worker":
         # The others wait here for the first one's files, and will load the weights that it kept.
         devices.any_worker(False)
@@ -115,23 +121,20 @@ def _finish(plan: RunPlan, classifier: Classifier, progress: Progress, devices: 
     folder = plan.folder
     try:
         folder.write_history(progress.history)
+        folder.update(
+            kept_epoch=round(progress.kept_row["epoch"]),
+            dev_accuracy=progress.kept_row.get("dev_accuracy"),
+            train_seconds=round(progress.seconds, 1),
+            peak_memory_gb=round(max(progress.peak_memory_gb, peak_memory_gb()), 2),
+            hardware=devices.hardware,
+            replicas=devices.replicas,
+            execution=dataclasses.asdict(plan.execution),
+            versions=library_versions(),
+        )
         remove_folder(folder.model)
         with creating_folder(folder.model) as partial:
             classifier.save(partial)
     except InputError as error:
-        raise InputError(
-            f"{error} The trained weights are kept in {folder.checkpoints}, so no step is lost."
-        ) from error
-    folder.update(
-        state="trained",
-        model_files={path.name: path.stat().st_size for path in sorted(folder.model.iterdir())},
-        kept_epoch=round(progress.kept_row["epoch"]),
-        dev_accuracy=progress.kept_row.get("dev_accuracy"),
-        train_seconds=round(progress.seconds, 1),
-        peak_memory_gb=round(max(progress.peak_memory_gb, peak_memory_gb()), 2),
-        hardware=devices.hardware,
-        replicas=devices.replicas,
-        execution=dataclasses.asdict(plan.execution),
-        versions=library_versions(),
-    )
+        raise InputError(f"{error} The trained weights are kept in {folder.checkpoints}.") from error
+    folder.update(state="trained", model_files={path.name: path.stat().st_size for path in folder.model.iterdir()})
     remove_folder(folder.checkpoints)

@@ -58,7 +58,7 @@ def changes(result: Result, folder: RunFolder, now: Basis) -> list[str]:
 def is_current(path: Path, result: Result, bases: dict[Path, Basis]) -> bool:
     """Whether a result file still describes its run; with a notice if not. `bases` keeps each run's, for reuse."""
     folder = RunFolder(path.resolve().parent.parent)
-    if path.resolve().parent != folder.evaluations or not folder.record_file.is_file():
+    if path.resolve().parent != folder.evaluations or not folder.has_record():
         return True
     if folder.path not in bases:
         bases[folder.path] = run_basis(folder)

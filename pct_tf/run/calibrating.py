@@ -8,7 +8,7 @@ import pandas as pd
 from pct_tf.errors import DamagedFile, InputError, option
 from pct_tf.pairs import pair_keys
 from pct_tf.progress import muted_notices, notice
-from pct_tf.run.basis import run_basis
+from pct_tf.run.basis import remember_weights
 from pct_tf.run.calibration import Calibration, fit_offset
 from pct_tf.run.trained import Trained
 from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS
@@ -26,7 +26,7 @@ def calibrate(run: Trained, pairs: pd.DataFrame, shares: np.ndarray, replace: bo
         pairs = pairs[~pairs["language"].isin(few)].reset_index(drop=True)
     rows_by_language = pairs.groupby("language", sort=False).indices
     stored = _stored(run, rows_by_language, replace)
-    weights = run_basis(run.folder)["weights"]
+    weights = run.folder.weights_digest()["digest"]
     logits, keys = run.compute_all("label_logits", pairs, "calibrating"), pair_keys(pairs)
 
     def with_ours(calibration: Calibration) -> Calibration:
@@ -42,6 +42,7 @@ def calibrate(run: Trained, pairs: pd.DataFrame, shares: np.ndarray, replace: bo
         # Read again, since another process may have calibrated meanwhile.
         stored = with_ours(_stored(run, rows_by_language, replace))
         stored.write(run.folder.calibration)
+        remember_weights(run.folder)
     return stored.offsets
 
 

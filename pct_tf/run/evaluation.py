@@ -96,8 +96,6 @@ def evaluate(
     path = folder.evaluations / f"{_name(table, test, calibration)}.json"
     # The name stands for the pairs' text and how they are asked. Their ids and groups decide the intervals.
     basis = run_basis(folder) | {"pairs": digest(json.dumps(table[["pair_id", "group"]].to_numpy().tolist()).encode())}
-    if stale := [code for code, weights in calibration.weights.items() if basis["weights"] not in (None, weights)]:
-        notice(f"the offsets of {', '.join(stale)} were found for other weights. Calibrate them again.")
     if not rescore and (stored := _stored_result(path, folder, basis)):
         return stored
     history = folder.history()

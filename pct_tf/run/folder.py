@@ -53,9 +53,12 @@ class RunFolder:
         self.digest_file = self.path / ".weights-digest.json"
         self._noticed: set[str] = set()
 
+    def has_record(self) -> bool:
+        return self.record_file.is_file() or self._first_record.is_file()
+
     def record(self) -> dict[str, Any]:
         """run.json. A late upload can leave it empty or out of date, so the weights have the last word on the state."""
-        if not self.record_file.is_file() and not self._first_record.is_file():
+        if not self.has_record():
             found = "it has no run.json" if self.path.is_dir() else "there is no such folder"
             raise InputError(f"{self.path} is not a run: {found}. Pass the folder that training wrote.")
         way_out = f"Copy the run again, or train it anew with {overwrite_option()}."
@@ -66,8 +69,10 @@ class RunFolder:
                 record = read_versioned_json(self._first_record, FORMAT_VERSION)
             except DamagedFile:
                 raise error from None
-            self._notice_once(f"{self.record_file} is missing or damaged, so its copy from the run's start is used.")
-        if record["state"] == "training" and not any(self.checkpoints.glob("step-*")) and not self._damage():
+            self.notice_once(f"{self.record_file} is missing or damaged, so its copy from the run's start is used.")
+        if not {"state", "settings"} <= record.keys():
+            raise InputError(f"{self.record_file} is not the record of a pct-tf run.")
+        if record["state"] == "training" and not self._damage():
             return {**record, "state": "trained"}
         return record
 
@@ -94,7 +99,7 @@ class RunFolder:
         except InputError as error:
             raise DamagedFile(f"{error} If {self.task_file} is lost or damaged: {_TRAIN_AGAIN.lower()}.") from error
         if self.record().get("task_hash") not in (None, task_hash(task, self.settings())):
-            self._notice_once(
+            self.notice_once(
                 f"{self.task_file} is not the task that the run was trained with. If you did not change it, delete it "
                 f"and {_TRAIN_AGAIN.lower()}, which writes it anew."
             )
@@ -116,7 +121,7 @@ class RunFolder:
         try:
             return np.load(self._keys_file, allow_pickle=False)
         except (OSError, ValueError, EOFError):
-            self._notice_once(
+            self.notice_once(
                 f"{self._keys_file} is missing or damaged, so test pairs that were trained on go uncounted. "
                 f"{_TRAIN_AGAIN}, which writes it anew."
             )
@@ -130,7 +135,7 @@ class RunFolder:
         return self.model
 
     def weights_digest(self) -> dict[str, object]:
-        return weights_digest(self.model, self.digest_file, is_whole=not self._damage())
+        return weights_digest(self.model, self.digest_file, has_weights=not self._damage())
 
     def _damage(self) -> str | None:
         sizes = {}
@@ -140,7 +145,12 @@ class RunFolder:
 
     def check_usable(self) -> None:
         """A new run needs an empty folder, or none."""
-        if self.record_file.exists() or self._first_record.exists() or not self.path.exists():
+        if self.has_record():
+            # Another program may have a run.json too, and its folder must never be overwritten.
+            with suppress(DamagedFile):
+                self.record()
+            return
+        if not self.path.exists():
             return
         if not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Choose a folder for {option('out')}.")
@@ -180,6 +190,9 @@ class RunFolder:
 
     def mend(self, task: Task, keys: Callable[[], np.ndarray]) -> None:
         """Write anew those files of a trained run that are damaged, and that its training command can make again."""
+        if self.checkpoints.exists():  # it was stopped just as it finished
+            with self.locked(wait_seconds=10):
+                remove_folder(self.checkpoints)
         with muted_notices():
             has_keys = self.training_keys() is not None
             with suppress(DamagedFile):
@@ -205,7 +218,7 @@ class RunFolder:
         np.save(content, np.unique(keys), allow_pickle=False)
         write_bytes(self._keys_file, content.getvalue())
 
-    def _notice_once(self, message: str) -> None:
+    def notice_once(self, message: str) -> None:
         if message not in self._noticed:
             self._noticed.add(message)
             notice(message)

@@ -16,7 +16,7 @@ def find_damage(model: Path, sizes: Mapping[str, int]) -> str | None:
     if not model.exists():
         return f"{model} was dropped or is missing"
     for path in sorted({*_files(model), *(model / name for name in (WEIGHTS, *sizes))}):
-        if not _is_whole(path, sizes.get(path.name, 1)):
+        if not is_whole(path, sizes.get(path.name, 1)):
             return f"{path} is missing, empty or cut short"
     return None
 
@@ -27,7 +27,7 @@ def file_stamps(paths: Iterable[Path]) -> list[list[object]]:
     return [[name, status.st_size, status.st_mtime_ns, status.st_ctime_ns] for name, status in found]
 
 
-def weights_digest(model: Path, remembered: Path, is_whole: bool) -> dict[str, object]:
+def weights_digest(model: Path, remembered: Path, has_weights: bool) -> dict[str, object]:
     """The `digest` of the files' content, with their `stamps`.
 
     `remembered` may hold an earlier answer. That spares reading unchanged files, and stands for lost ones.
@@ -36,7 +36,7 @@ def weights_digest(model: Path, remembered: Path, is_whole: bool) -> dict[str, o
     with suppress(OSError, ValueError, TypeError):
         before |= json.loads(remembered.read_bytes())
     stamps = file_stamps(_files(model))
-    if stamps == before["stamps"] or not is_whole:
+    if stamps == before["stamps"] or not has_weights:
         return dict(before)
     digest = hashlib.sha256()
     for path in _files(model):
@@ -49,8 +49,11 @@ def _files(model: Path) -> list[Path]:
     return sorted(filter(Path.is_file, model.glob("[!.]*")))
 
 
-def _is_whole(path: Path, size: int) -> bool:
+def is_whole(path: Path, size: int = 1) -> bool:
+    """Whether a file is there, and neither empty nor cut short. `size` serves where its content cannot tell."""
     try:
+        # safetensors calls a file missing whenever it cannot open it, and an unreadable one is not lost.
+        path.open("rb").close()
         if path.suffix == ".safetensors":
             return bool(safe_open(path, "numpy").keys())  # its header states its length
         if path.suffix == ".json":

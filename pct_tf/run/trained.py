@@ -55,7 +55,14 @@ class Trained:
         return is_chief(self.strategy)
 
     def calibration(self) -> Calibration:
-        return Calibration.read(self.folder.calibration, len(self.task.labels))
+        calibration = Calibration.read(self.folder.calibration, len(self.task.labels))
+        weights = calibration.weights and self.folder.weights_digest()["digest"]
+        if stale := [code for code, fitted_to in calibration.weights.items() if weights not in (None, fitted_to)]:
+            self.folder.notice_once(
+                f"the offsets of {', '.join(stale)} were found for other weights. "
+                f"Calibrate them again, with {option('replace', True)}."
+            )
+        return calibration
 
     def predictor(self) -> "Predictor":
         """Load the model, on the first call."""

@@ -17,6 +17,7 @@ from safetensors.numpy import load_file, save_file
 
 from pct_tf.errors import DamagedFile, InputError
 from pct_tf.progress import notice
+from pct_tf.run.model_files import is_whole
 from pct_tf.storage import creating_folder, read_versioned_json, remove_folder, write_json
 
 # Version 2 adds `is_final` and `variables` to the state.
@@ -162,11 +163,9 @@ def _size(variable: Any) -> int:
 
 
 def _holds(path: Path, count: int) -> bool:
-    """Whether a folder holds `count` variables. A file's header shows whether it is cut short."""
-    try:
-        return sum(len(safe_open(shard, "numpy").keys()) for shard in path.glob("*.safetensors")) == count
-    except (FileNotFoundError, SafetensorError):
-        return False
+    """Whether a folder holds `count` variables."""
+    shards = list(path.glob("*.safetensors"))
+    return all(map(is_whole, shards)) and sum(len(safe_open(shard, "numpy").keys()) for shard in shards) == count
 
 
 def _read(path: Path, variables: Sequence[Any]) -> None:

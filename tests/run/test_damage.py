@@ -13,6 +13,7 @@ import pytest
 
 import pct_tf
 from pct_tf.cli.main import main
+from pct_tf.run.folder import RunFolder
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder
 from tests import processes, tiny
@@ -95,6 +96,25 @@ def test_overwrite_replaces_the_run_only_once_the_new_one_can_start(run, rows, t
     train_again(run.path, epochs=1, overwrite=True)
     assert Trained(run.path, "cpu").settings.epochs == 1 and tiny.largest_difference(run.path, trained_run.path) > 0
     assert (run.path / "notes.txt").exists() and not (run.path / "evaluations").exists()
+
+
+def test_overwrite_spares_another_programs_folder_and_what_a_link_points_to(run, train_again, trained_run, tmp_path):
+    (tmp_path / "theirs" / "model").mkdir(parents=True)
+    (tmp_path / "theirs" / "run.json").write_text('{"status": "COMPLETED"}')
+    with pytest.raises(pct_tf.InputError, match=r"run\.json"):
+        train_again(tmp_path / "theirs", overwrite=True)
+    assert (tmp_path / "theirs" / "model").exists()
+    (tmp_path / "elsewhere").mkdir()
+    (run.path / "model").symlink_to((run.path / "model").rename(tmp_path / "elsewhere" / "model"))
+    RunFolder(run.path).clear()
+    assert tiny.largest_difference(tmp_path / "elsewhere", trained_run.path) == 0
+
+
+def test_whole_weights_count_as_trained_whatever_else_arrived(run, train_again, caplog):
+    shutil.copy(run.path / ".first-run.json", run.path / "run.json")
+    (run.path / "checkpoints" / "step-000000040").mkdir(parents=True)
+    train_again(run.path)
+    assert "already trained" in caplog.text and not (run.path / "checkpoints").exists()
 
 
 @contextlib.contextmanager

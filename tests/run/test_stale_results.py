@@ -43,6 +43,16 @@ def test_other_weights_or_another_task_give_the_true_score(run, rows, tiny_model
     assert [result["average"] for result in read_current_results([run.path])] == [pytest.approx(true)]
 
 
+def test_other_weights_are_noticed_without_run_json_and_by_the_calibration(run, rows, tiny_model, caplog):
+    run.calibrate(french(100))
+    run.evaluate(rows)
+    (run.path / "run.json").unlink()
+    shutil.copy(tiny_model / "model.safetensors", run.path / "model")
+    assert read_current_results([run.path]) == []
+    run._trained.calibration()
+    assert "the offsets of fr were found for other weights" in caplog.text
+
+
 def test_ids_added_to_a_file_give_the_wider_interval(run):
     english = tiny.labelled(tiny.make_pairs(40, start=100)).assign(label=["neutral", "entailment"] * 20)
     both = pd.concat([english, english.assign(language="fr", premise=english["premise"] + " fr")], ignore_index=True)
