@@ -55,7 +55,12 @@ class Predictor:
         if any_shape_like is not None:
             signature = {name: tf.TensorSpec([None] * (x.ndim - 1), x.dtype) for name, x in any_shape_like.items()}
             return tf.function(of_part, input_signature=[signature], autograph=False)
-        on_replica = tf.function(of_part, jit_compile=True, autograph=False) if self._devices.uses_xla else of_part
+        on_replica = of_part
+        if self._devices.uses_xla:
+            # Wrapped, since MirroredStrategy may put all its replicas into a tf.function that it is given directly.
+            on_replica = tf.autograph.experimental.do_not_convert(
+                tf.function(of_part, jit_compile=True, autograph=False)
+            )
 
         # TPUStrategy names its cluster after this function, and refuses the name of a lambda.
         def of_parts(parts: Any) -> tf.Tensor:

@@ -22,7 +22,7 @@ from tests.serving import cases
 def label_logits(run, pairs):
     pairs = pairs.assign(language=[normalize_language(code) or "en" for code in pairs["language"]])
     logits = run._trained.compute("label_logits", pairs)
-    return Calibration.read(run.path / "calibration.json").apply(logits, pairs["language"])
+    return Calibration.read(run.path / "calibration.json", len(run.labels)).apply(logits, pairs["language"])
 
 
 @pytest.mark.slow
