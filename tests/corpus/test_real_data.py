@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pyarrow.parquet as pq
 import pytest
 
@@ -16,6 +18,9 @@ def test_every_pair_file_reads_with_its_full_row_count(real_data, xnli, pawsx):
         else:
             expected = len(path.read_bytes().splitlines()) - (path.suffix == ".tsv")
         task = pawsx if "paws-x" in path.parts else xnli
+        if path.is_relative_to(real_data / "tasks"):
+            labels = set(pq.read_table(path, columns=["label"])["label"].to_pylist())
+            task = replace(xnli, labels=tuple(sorted(labels)), label_aliases={})
         chunks = list(stream_pairs(path, task))
         assert sum(len(chunk.pairs) for chunk in chunks) == expected, path
         # A few machine translations came out empty.
