@@ -67,6 +67,23 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_deberta(tmp_path_factory):
+    return tiny.write_checkpoint(tmp_path_factory.mktemp("tiny-deberta"), kind="deberta-v2")
+
+
+@pytest.fixture(scope="session")
+def tiny_nli(tmp_path_factory):
+    return tiny.write_checkpoint(tmp_path_factory.mktemp("tiny-nli"), kind="deberta-v2", labels=tiny.NLI_LABELS)
+
+
+@pytest.fixture(scope="session")
+def peer_python():
+    if "PCT_TEST_PEER_PYTHON" not in os.environ:
+        pytest.skip("set PCT_TEST_PEER_PYTHON to a Python that has torch and transformers 5")
+    return os.environ["PCT_TEST_PEER_PYTHON"]
+
+
+@pytest.fixture(scope="session")
 def tiny_data(tmp_path_factory):
     return tiny.write_benchmarks(tmp_path_factory.mktemp("tiny-data"))
 

@@ -1,5 +1,7 @@
 """The contract that every model keeps."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -47,4 +49,4 @@ def _check_loss_and_gradients(classifier, pairs):
     ):
         assert gradient is not None, weight.name
         # A key's bias adds the same to every score of a softmax, so its true gradient is zero.
-        assert "key/bias" in weight.name or np.any(tf.convert_to_tensor(gradient)), weight.name
+        assert re.search("key(_proj)?/bias", weight.name) or np.any(tf.convert_to_tensor(gradient)), weight.name

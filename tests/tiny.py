@@ -1,4 +1,4 @@
-"""A tiny XLM-R checkpoint and made-up pairs, written from nothing. No TensorFlow."""
+"""Tiny checkpoints and made-up pairs, written from nothing. No TensorFlow."""
 
 import io
 import itertools
@@ -10,7 +10,7 @@ import pandas as pd
 import sentencepiece
 from safetensors.numpy import load_file, save_file
 
-from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
+from pct_tf.backbone.pretrained import ARCHITECTURES, classifier_config
 from pct_tf.tasks import load_task
 
 START, PAD, END = 0, 1, 2
@@ -58,9 +58,76 @@ def write_benchmarks(folder, train=24, test=12):
     return Path(folder)
 
 
-def write_checkpoint(folder, hidden=16, layers=2, seed=0):
-    folder = Path(folder)
+_CONFIGS = {
+    "xlm-roberta": {
+        "max_position_embeddings": 514,
+        "type_vocab_size": 1,
+        "layer_norm_eps": 1e-5,
+        "bos_token_id": 0,
+        "pad_token_id": 1,
+        "eos_token_id": 2,
+    },
+    # With so few buckets, a short pair reaches the logarithmic ones.
+    "deberta-v2": {
+        "max_position_embeddings": 512,
+        "type_vocab_size": 0,
+        "layer_norm_eps": 1e-7,
+        "pad_token_id": 0,
+        "relative_attention": True,
+        "position_buckets": 16,
+        "share_att_key": True,
+        "pos_att_type": ["p2c", "c2p"],
+        "norm_rel_ebd": "layer_norm",
+        "position_biased_input": False,
+    },
+}
+_DEBERTA_PIECES = {"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3}
+_DEBERTA_PIECES |= {"pad_piece": "[PAD]", "bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"}
+ADDED_TOKENS = ("<SKU>", "dogcook")
+NLI_LABELS = ("contradiction", "entailment", "neutral")
+
+
+def write_checkpoint(folder, hidden=16, layers=2, seed=0, kind="xlm-roberta", labels=None, spare_ids=0):
+    """A masked LM or, with `labels`, a sequence classifier."""
+    folder, architecture = Path(folder), ARCHITECTURES[kind]
     folder.mkdir(parents=True, exist_ok=True)
+    model = _sentencepiece_model(**(_DEBERTA_PIECES if kind == "deberta-v2" else {}))
+    (folder / architecture.vocabulary.file).write_bytes(model)
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=model).get_piece_size()
+    config = {
+        "architectures": [f"{architecture.class_prefix}ForMaskedLM"],
+        "model_type": kind,
+        "vocab_size": pieces + architecture.vocabulary.piece_offset + 1 + spare_ids,
+        "hidden_size": hidden,
+        "intermediate_size": 2 * hidden,
+        "num_hidden_layers": layers,
+        "num_attention_heads": 2,
+        **_CONFIGS[kind],
+    }
+    shapes = architecture.tensor_shapes(config)
+    if labels:
+        config = classifier_config(config, labels)
+        shapes = {name: shape for name, shape in shapes.items() if name.startswith(architecture.encoder_prefix)}
+        for layer, units in zip(architecture.classifier_layers, (hidden, len(labels)), strict=True):
+            shapes |= {f"{layer}.weight": (units, hidden), f"{layer}.bias": (units,)}
+    (folder / "config.json").write_text(json.dumps(config))
+    generator = np.random.default_rng(seed)
+    tensors = {
+        name: (generator.normal(0, 0.2, shape) + (len(shape) == 1 and name.endswith("weight"))).astype(np.float32)
+        for name, shape in shapes.items()
+    }
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+    return folder
+
+
+def add_tokens(folder):
+    """Give ADDED_TOKENS the last ids of a checkpoint that has two to spare."""
+    first = json.loads((folder / "config.json").read_text())["vocab_size"] - len(ADDED_TOKENS)
+    (folder / "added_tokens.json").write_text(json.dumps({text: first + n for n, text in enumerate(ADDED_TOKENS)}))
+    return folder
+
+
+def _sentencepiece_model(**options):
     pairs = make_pairs(100)
     prompts = [prompt for name in ("xnli", "pawsx") for prompt in load_task(name).prompts.values()]
     # The authors' templates differ from the default ones in little but case, and need no pieces of their own.
@@ -77,31 +144,9 @@ def write_checkpoint(folder, hidden=16, layers=2, seed=0):
         user_defined_symbols=list(dict.fromkeys(pieces)),
         num_threads=1,
         minloglevel=2,
+        **options,
     )
-    (folder / "sentencepiece.bpe.model").write_bytes(model.getvalue())
-    config = {
-        "architectures": ["XLMRobertaForMaskedLM"],
-        "model_type": "xlm-roberta",
-        "vocab_size": sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).get_piece_size() + 2,
-        "hidden_size": hidden,
-        "intermediate_size": 2 * hidden,
-        "num_hidden_layers": layers,
-        "num_attention_heads": 2,
-        "max_position_embeddings": 514,
-        "type_vocab_size": 1,
-        "layer_norm_eps": 1e-5,
-        "bos_token_id": 0,
-        "pad_token_id": 1,
-        "eos_token_id": 2,
-    }
-    (folder / "config.json").write_text(json.dumps(config))
-    generator = np.random.default_rng(seed)
-    tensors = {
-        name: (generator.normal(0, 0.2, shape) + (len(shape) == 1 and name.endswith("weight"))).astype(np.float32)
-        for name, shape in XLM_ROBERTA.tensor_shapes(config).items()
-    }
-    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
-    return folder
+    return model.getvalue()
 
 
 def run_weights(run_folder):

@@ -14,6 +14,7 @@ from pct_tf.backbone.pretrained import read_config
 from pct_tf.errors import InputError
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.basis import read_current_results
+from pct_tf.run.families import checkpoint_of
 from pct_tf.run.folder import MissingWeights, RunFolder
 from pct_tf.settings.presets import default_preset
 from pct_tf.settings.settings import Settings, field_names
@@ -28,7 +29,7 @@ _SIZES = {"FacebookAI/xlm-roberta-base": (12, 768), "FacebookAI/xlm-roberta-larg
 def model_size(model: str) -> tuple[int, int]:
     if model in _SIZES:
         return _SIZES[model]
-    config = read_config(model)
+    config = read_config(checkpoint_of(model))
     return config["num_hidden_layers"], config["hidden_size"]
 
 

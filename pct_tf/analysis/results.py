@@ -18,7 +18,7 @@ from pct_tf.storage import read_versioned_json, write_text
 
 Result = dict[str, Any]
 
-# Version 2 adds `basis`, and `own_method` under `run`.
+# docs/formats.md lists the keys that version 2 adds.
 FORMAT_VERSION = 2
 HISTORY_ROWS = 60
 _IF_DAMAGED = "Delete it, and score the run again with `pct evaluate`."
@@ -39,9 +39,10 @@ def make_result(
     run: dict[str, Any],
     test: dict[str, Any],
     history: list[dict[str, Any]],
+    probabilities: np.ndarray | None = None,
 ) -> Result:
     """Score `table`, and add what `pct report` needs. The result holds none of the pairs' text."""
-    scores = score(table, labels)
+    scores = score(table, labels, probabilities)
     # In a fixed order, the records of two evaluations line up however their files were sorted.
     ordered = table.sort_values(["pair_id", "premise", "hypothesis", "label"], kind="stable")
     members, clusters = group_rows(ordered), premise_clusters(ordered)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pct_tf.analysis.confidence import areas_under_roc, coverage
 from pct_tf.analysis.statistics import accuracy_interval, premise_clusters, resampled_means
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
@@ -21,8 +22,9 @@ COLLAPSED_SHARE = 0.9
 _FEWEST_FOR_COLLAPSE = 10
 
 
-def score(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, Any]:
-    """Accuracy with its 95% interval, macro-F1, recall by label and the confusion matrix, by group and overall.
+def score(table: pd.DataFrame, labels: Sequence[str], probabilities: np.ndarray | None = None) -> dict[str, Any]:
+    """Accuracy with its 95% interval, macro-F1, each label's recall and precision, and the confusion matrix, by
+    group and overall. With `probabilities` [pairs, labels], also each label's AUC, and `coverage` over all pairs.
 
     Overall figures are means over groups, and the overall confusion matrix is their sum. A matrix has a row for each
     true label and a column for each answer; if any answer was no label word, one more column counts those.
@@ -49,8 +51,10 @@ def score(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, Any]:
             "accuracy": accuracy,
             "n": len(rows),
             "interval": accuracy_interval(replicates[:, column], accuracy, len(rows), len(set(clusters[rows]))),
-            **_label_scores(confusion, labels),
+            **label_scores(confusion, labels),
         }
+        if probabilities is not None:
+            languages[group]["auc"] = dict(zip(labels, areas_under_roc(truth[rows], probabilities[rows]), strict=True))
 
     scores = list(languages.values())
     average = float(np.mean([each["accuracy"] for each in scores]))
@@ -60,7 +64,12 @@ def score(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, Any]:
         "average": average,
         "interval": accuracy_interval(np.nanmean(replicates, axis=1), average, fewest, clusters.max() + 1),
         "macro_f1": float(np.mean([each["macro_f1"] for each in scores])),
-        "per_label": {label: mean_of_known([each["per_label"][label] for each in scores]) for label in labels},
+        **{
+            key: {label: mean_of_known([each[key][label] for each in scores]) for label in labels}
+            for key in ("per_label", "precision", "auc")
+            if key in scores[0]
+        },
+        **({} if probabilities is None else {"coverage": coverage(truth, answers, probabilities)}),
         "confusion": np.sum([each["confusion"] for each in scores], axis=0).tolist(),
         "labels": list(labels),
     }
@@ -90,12 +99,13 @@ def mean_of_known(values: Sequence[float | None]) -> float | None:
     return float(np.mean(known)) if known else None
 
 
-def _label_scores(confusion: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
+def label_scores(confusion: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
     hits, true, answered = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)[: len(labels)]
     seen = true + answered > 0
     return {
         "macro_f1": float(np.mean(2 * hits[seen] / (true + answered)[seen])),
         "per_label": {label: float(hits[i] / true[i]) if true[i] else None for i, label in enumerate(labels)},
+        "precision": {label: float(hits[i] / answered[i]) if answered[i] else None for i, label in enumerate(labels)},
         "confusion": confusion.tolist(),
     }
 

@@ -58,7 +58,20 @@ def format_scores(result: dict[str, Any]) -> str:
         confusion.append([label, *(f"{count:,}" for count in counts)])
     key = "In percent. Under each label: the share of its pairs that were answered rightly."
     key += f"\n{COLLAPSE_KEY}" if collapsed else ""
-    return f"{align(rows)}\n{key}\n\n{align(confusion)}"
+    return "\n\n".join([f"{align(rows)}\n{key}", align(confusion), *_confidence_tables(result)])
+
+
+def _confidence_tables(result: dict[str, Any]) -> list[str]:
+    if "coverage" not in result:
+        return []
+    by_label = [["label", "precision", "recall", "AUC"]]
+    for label in result["labels"]:
+        by_label.append([label, *(percent(result[key][label]) for key in ("precision", "per_label", "auc"))])
+    unsure = [["pairs answered", "least probability", "accuracy"]]
+    for row in result["coverage"]:
+        unsure.append([percent(row["answered"]), f"{row['least_probability']:.3f}", percent(row["accuracy"])])
+    key = "Accuracy over all languages, as the pairs whose answer has the lowest probability are set aside."
+    return [f"{align(by_label)}\nMeans over languages.", f"{align(unsure, 0)}\n{key}"]
 
 
 def _width(text: str) -> int:

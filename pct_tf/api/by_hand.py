@@ -15,13 +15,13 @@ from pct_tf.models.batching import BatchPlan
 from pct_tf.pairs import ReadOptions, reader
 from pct_tf.progress import notice
 from pct_tf.settings.settings import DEFAULT_MODEL, Execution, Settings
-from pct_tf.tasks import Task, load_task, normalize_language
+from pct_tf.tasks import TaskSource, load_task, normalize_language
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
 
-def read_pairs(source: Any, task: str | Path | Task, *, read_options: ReadOptions | None = None) -> pd.DataFrame:
+def read_pairs(source: Any, task: TaskSource, *, read_options: ReadOptions | None = None) -> pd.DataFrame:
     """The usable pairs of a path, DataFrame, list of dicts or Hugging Face dataset, with labels by name."""
     checked = load_task(task)
     pairs = reader.read_pairs(source, checked, read_options or ReadOptions())
@@ -30,7 +30,7 @@ def read_pairs(source: Any, task: str | Path | Task, *, read_options: ReadOption
 
 def make_dataset(
     pairs: Any,
-    task: str | Path | Task = "xnli",
+    task: TaskSource = "xnli",
     *,
     model: str | Path = DEFAULT_MODEL,
     batch_size: int = 32,
@@ -56,7 +56,7 @@ def make_dataset(
 
 
 def prompt(
-    task: str | Path | Task,
+    task: TaskSource,
     language: str,
     premise: str,
     hypothesis: str,

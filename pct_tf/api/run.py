@@ -11,11 +11,13 @@ from pct_tf.errors import InputError, unknown
 from pct_tf.export import folders
 from pct_tf.export.hugging_face import write_hugging_face
 from pct_tf.export.saved_model import write_saved_model
-from pct_tf.pairs import ReadOptions, table_hash
+from pct_tf.pairs import ReadOptions, read_pairs, table_hash
 from pct_tf.run import evaluation, prediction
 from pct_tf.run.calibrating import calibrate
 from pct_tf.run.calibration import Calibration, expected_shares
+from pct_tf.run.thresholding import set_threshold
 from pct_tf.run.trained import Trained
+from pct_tf.run.validation import read_validation
 from pct_tf.settings.method import Method
 
 EXPORT_FORMATS = ("savedmodel", "huggingface")
@@ -49,8 +51,13 @@ class Run:
     def labels(self) -> tuple[str, ...]:
         return self._trained.task.labels
 
+    @property
+    def validation(self) -> dict[str, Any] | None:
+        """The held-out or cross-validated scores that training ended with, under `systems`. None if it had none."""
+        return read_validation(self._trained.folder)
+
     def predict(self, pairs: Any, *, read_options: ReadOptions | None = None) -> pd.DataFrame:
-        """A row for each input row: `label`, `probability_NAME` for each label, and `problem` if there is none."""
+        """A row for each input row: `label`, each `probability_NAME`, `problem` if there is no label, and `cut`."""
         return prediction.predict(self._trained, pairs, read_options or ReadOptions())
 
     def evaluate(
@@ -100,8 +107,9 @@ class Run:
             return calibration.apply(self._last_scored[asked], pairs["language"])
 
         asking = {"templates": templates, "answers": answers, "calibrated": bool(calibration.offsets)}
+        threshold = self._trained.threshold() if answers == "labels" else None
         return evaluation.evaluate(
-            self._trained.folder, request, asking, calibration, logits, self._trained.is_chief, rescore
+            self._trained.folder, request, asking, calibration, threshold, logits, self._trained.is_chief, rescore
         )
 
     def calibrate(
@@ -121,6 +129,27 @@ class Run:
         shares = expected_shares(self.labels, distribution)
         request = evaluation.Request(pairs, data_dir, "dev", sample=sample, sample_seed=1, read_options=read_options)
         return calibrate(self._trained, request.load(self._trained.task, labelled=False)[0], shares, replace)
+
+    def set_threshold(
+        self,
+        label: str | None,
+        *,
+        at: float | None = None,
+        wanted_precision: float | None = None,
+        pairs: Any = None,
+        read_options: ReadOptions | None = None,
+    ) -> dict[str, Any] | None:
+        """Answer `label` just when its probability is `at` or above, or high enough for `wanted_precision`.
+
+        Returns the threshold, with its precision and recall on the labelled `pairs`, or else on the run's held-out
+        ones. A run has one threshold, and the label None removes it.
+        """
+        if label is None:
+            with self._trained.folder.locked(wait_seconds=60):
+                self._trained.folder.threshold.unlink(missing_ok=True)
+            return None
+        table = None if pairs is None else read_pairs(pairs, self._trained.task, read_options or ReadOptions())
+        return set_threshold(self._trained, label, at, wanted_precision, table)
 
     def export(self, out: str | Path, *, to: str = "savedmodel") -> Path:
         """Write a `savedmodel` as the next version under `out`, or a `huggingface` model as `out`."""

@@ -1,11 +1,13 @@
 """`train`: the story of a run, from its arguments to its weights."""
 
 import dataclasses
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pct_tf.analysis.validation import describe_validation
 from pct_tf.api.run import Run
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.detection import check_precision, is_chief
@@ -17,8 +19,9 @@ from pct_tf.pairs import ReadOptions
 from pct_tf.progress import notice
 from pct_tf.run.families import prepare_classifier
 from pct_tf.run.trained import Trained
-from pct_tf.storage import creating_folder, remove_folder
-from pct_tf.tasks import Task
+from pct_tf.run.validation import read_validation, write_validation
+from pct_tf.storage import remove_folder
+from pct_tf.tasks import TaskSource
 from pct_tf.training.checkpoints import Progress
 from pct_tf.training.plan import RunPlan, make_plan
 
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def train(
-    task: str | Path | Task,
+    task: TaskSource | None = None,
     *,
     out: str | Path,
     train: Any = None,
@@ -41,7 +44,8 @@ def train(
     """Train into the folder `out`, or resume there, and return the run. A finished run is returned as it is.
 
     Give `train` (and perhaps `dev`) as a path, DataFrame, list of dicts or Hugging Face dataset, or give `data_dir`
-    for the task's benchmark. `options` are the flags of `pct train` with underscores, and override the preset.
+    for the task's benchmark. With no `task`, the labels are those of `train`, and training starts from an NLI model.
+    `options` are the flags of `pct train` with underscores, and override the preset.
     `method` may be your own `Method`. With `overwrite`, any run in `out` is deleted and training starts anew.
     """
     # All that can go wrong without TensorFlow is checked first, so that a mistake is reported before a wait.
@@ -69,6 +73,14 @@ def train(
     if settings.calibration_pairs and data_dir is not None and (build_classifier or not folder.calibration.exists()):
         # A run that was trained again still holds the offsets of its lost weights.
         run.calibrate(data_dir=data_dir, sample=settings.calibration_pairs, replace=True)
+    if validation := read_validation(folder):
+        for sentence in describe_validation(validation):
+            notice(sentence)
+    elif plan.own_train is not None and build_classifier:
+        notice(
+            "no pairs were held out, so nothing shows whether this model is any good. Evaluate it on other pairs, "
+            f"or train with {option('dev_share', 0.2)}."
+        )
     return run
 
 
@@ -82,6 +94,8 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
         notice(
             f"the calibration of {plan.earlier.path} fits only its own weights. Calibrate this run once it is trained."
         )
+    if plan.earlier and plan.earlier.threshold.exists():
+        notice(f"the threshold of {plan.earlier.path} fits only its own weights. Set this run's once it is trained.")
     with folder.locked() if writes else nullcontext():
         if writes and not plan.overwrite and folder.state() != plan.state:
             raise InputError(f"another process has just written to {folder.path}. Try again.")
@@ -102,7 +116,13 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
         notice(f"training {settings.method.name} on {len(data.train):,} pairs, on {devices.hardware}.")
         predictor = Predictor(classifier, devices)
         try:
-            progress = Trainer(predictor, data, settings, execution, devices, folder).fit()
+            started = time.monotonic()
+            trainer = Trainer(predictor, data, settings, execution, devices, folder, plan.earlier_pairs(data))
+            progress = trainer.fit()
+            progress.seconds = progress.seconds or time.monotonic() - started
+            if writes and plan.own_train is not None and (held_out := trainer.held_out()):
+                chose_epoch = settings.keep == "best" and settings.epochs > 0
+                write_validation(folder, held_out, data.train, plan.task.labels, chose_epoch)
             if writes:
                 _finish(plan, classifier, progress, devices)
         except BaseException:
@@ -131,10 +151,9 @@ def _finish(plan: RunPlan, classifier: Classifier, progress: Progress, devices: 
             execution=dataclasses.asdict(plan.execution),
             versions=library_versions(),
         )
-        remove_folder(folder.model)
-        with creating_folder(folder.model) as partial:
-            classifier.save(partial)
+        folder.store_model(classifier.save)
     except InputError as error:
+        if not progress.step:
+            raise
         raise InputError(f"{error} The trained weights are kept in {folder.checkpoints}.") from error
-    folder.update(state="trained", model_files={path.name: path.stat().st_size for path in folder.model.iterdir()})
     remove_folder(folder.checkpoints)

@@ -1,6 +1,7 @@
 """Finding and checking a pretrained checkpoint, by hub name or folder. No TensorFlow, so mistakes show at once."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,20 +10,24 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from pct_tf.backbone.architecture import Architecture
+from pct_tf.backbone.deberta_v2 import DEBERTA_V2
 from pct_tf.backbone.hub import find_file, required_file
 from pct_tf.backbone.tokenizer import Tokenizer
+from pct_tf.backbone.tokenizer_files import read_tokenizer
 from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
 from pct_tf.errors import InputError, option
 from pct_tf.settings.settings import DEFAULT_MODEL
 
 # By config.json's model_type.
-ARCHITECTURES = {"xlm-roberta": XLM_ROBERTA}
+ARCHITECTURES = {"xlm-roberta": XLM_ROBERTA, "deberta-v2": DEBERTA_V2}
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 
 
 @dataclass(frozen=True)
 class Pretrained:
+    """An encoder, perhaps with a masked-LM head or a classifier's."""
+
     name: str
     config: dict[str, Any]
     architecture: Architecture
@@ -36,7 +41,7 @@ class Pretrained:
         name = str(name)
         config = read_config(name)
         architecture = ARCHITECTURES[config["model_type"]]
-        tokenizer = Tokenizer(required_file(name, architecture.tokenizer_file), architecture)
+        tokenizer = read_tokenizer(name, architecture.vocabulary, config["vocab_size"])
         tensors: dict[str, tuple[Path, tuple[int, ...]]] = {}
         for path in _weight_files(name):
             try:
@@ -46,10 +51,28 @@ class Pretrained:
             except SafetensorError as error:
                 raise InputError(f"{path} is damaged ({error}). Delete it and get it again.") from error
         pretrained = cls(name, config, architecture, tokenizer, tensors)
-        pretrained._check_tensors()
-        if tokenizer.mask >= config["vocab_size"]:
-            raise InputError(f"{name}: the tokenizer has more pieces than the model has embeddings.")
+        pretrained._check_tensors(lm_head=False)
         return pretrained
+
+    def require_lm_head(self) -> None:
+        self._check_tensors(lm_head=True)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """A sequence classifier's labels, in the order of its logits. Any other checkpoint has none."""
+        inner, outer = self.architecture.classifier_layers
+        if not all(self.has(f"{layer}.{leaf}") for layer in (inner, outer) for leaf in ("weight", "bias")):
+            return ()
+        names = self.config.get("id2label") or {}
+        return tuple(str(names.get(str(index), f"LABEL_{index}")) for index in range(self.shape(f"{outer}.bias")[0]))
+
+    def label_rows(self, labels: Sequence[str]) -> list[int] | None:
+        """Where the classifier has each of these labels, if it has just these in some order and letter case."""
+        own, wanted = ([label.casefold() for label in each] for each in (self.labels, labels))
+        return [own.index(label) for label in wanted] if sorted(own) == sorted(wanted) else None
+
+    def has(self, key: str) -> bool:
+        return self._stored_name(key) in self.tensors
 
     def shape(self, key: str) -> tuple[int, ...]:
         return self.tensors[self._stored_name(key)][1]
@@ -64,30 +87,44 @@ class Pretrained:
         return values if values.dtype.kind in "iub" else values.astype(np.float32, copy=False)
 
     def _stored_name(self, key: str) -> str:
-        return key if key in self.tensors else self.architecture.tensor_aliases.get(key, key)
+        # A bare encoder's tensors have no prefix.
+        names = (
+            key,
+            *self.architecture.tensor_aliases.get(key, ()),
+            key.removeprefix(self.architecture.encoder_prefix),
+        )
+        return next((name for name in names if name in self.tensors), key)
 
-    def _check_tensors(self) -> None:
-        expected = self.architecture.tensor_shapes(self.config)
-        if missing := [key for key in expected if self._stored_name(key) not in self.tensors]:
-            only_head = all(key.startswith(self.architecture.lm_head_prefix) for key in missing)
-            what = "masked-LM head" if only_head else "weights"
-            more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
+    def _check_tensors(self, lm_head: bool) -> None:
+        shapes, prefix = self.architecture.tensor_shapes(self.config), self.architecture.lm_head_prefix
+        expected = {key: shape for key, shape in shapes.items() if key.startswith(prefix) == lm_head}
+        if missing := [key for key in expected if not self.has(key)]:
+            listed = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
+            if not lm_head:
+                raise InputError(f"{self.name} lacks some of its weights: {listed}.")
             raise InputError(
-                f"{self.name} lacks its {what}: {', '.join(missing[:5])}{more}. "
-                f"Use a whole {self.architecture.class_prefix}ForMaskedLM checkpoint, such as {DEFAULT_MODEL}."
+                f"{self.name} lacks its masked-LM head: {listed}. Use a masked LM, such as {DEFAULT_MODEL}, "
+                f"or a method that needs no such head: {option('method', 'ft')}."
             )
         for key, shape in expected.items():
             if (found := self.shape(key)) != shape:
                 raise InputError(f"{self.name}: {key} has shape {found}, but {CONFIG} calls for {shape}.")
 
 
+def classifier_config(config: dict[str, Any], labels: Sequence[str]) -> dict[str, Any]:
+    """The config of a sequence classifier with these labels, on the same encoder."""
+    kept = {key: value for key, value in config.items() if key not in ("num_labels", "_num_labels", "problem_type")}
+    return kept | {
+        "architectures": [f"{ARCHITECTURES[config['model_type']].class_prefix}ForSequenceClassification"],
+        "id2label": {str(index): label for index, label in enumerate(labels)},
+        "label2id": {label: index for index, label in enumerate(labels)},
+    }
+
+
 def load_tokenizer(name: str | Path) -> Tokenizer:
     """A model's tokenizer, with no download of its weights."""
-    for architecture in ARCHITECTURES.values():
-        if path := find_file(str(name), architecture.tokenizer_file):
-            return Tokenizer(path, architecture)
-    files = " or ".join(architecture.tokenizer_file for architecture in ARCHITECTURES.values())
-    raise InputError(f"the model {name} has no {files}.")
+    config = read_config(name)
+    return read_tokenizer(str(name), ARCHITECTURES[config["model_type"]].vocabulary, config["vocab_size"])
 
 
 def read_config(name: str | Path) -> dict[str, Any]:
@@ -100,8 +137,8 @@ def read_config(name: str | Path) -> dict[str, Any]:
         known = " or ".join(map(repr, ARCHITECTURES))
         raise InputError(f"{name} is a {kind!r} model. Use one of type {known}, such as {DEFAULT_MODEL}.")
     for key, supported in ARCHITECTURES[kind].required_config.items():
-        if config.get(key, supported) != supported:
-            raise InputError(f"{name} has {key} = {config[key]!r}, and only {supported!r} is supported.")
+        if config.get(key) not in supported:
+            raise InputError(f"{name} has {key} = {config.get(key)!r}, and only {supported[0]!r} is supported.")
     return config
 
 
@@ -113,6 +150,6 @@ def _weight_files(name: str) -> list[Path]:
         return [required_file(name, shard) for shard in shards]
     raise InputError(
         f"{name} has no {WEIGHTS}. A pytorch_model.bin is a pickle, and is never read here. Convert it where PyTorch "
-        f"is installed: AutoModelForMaskedLM.from_pretrained({name!r}).save_pretrained('DIR'), copy the SentencePiece "
-        f"model into DIR, and pass {option('model', 'DIR')}."
+        "is installed: load it with its own class of transformers, call save_pretrained('DIR') on it and on its "
+        f"tokenizer, and pass {option('model', 'DIR')}."
     )

@@ -1,44 +1,88 @@
 """A model's vocabulary: its ids, its pieces and the check of label words. No TensorFlow."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import re
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import sentencepiece
 
-from pct_tf.backbone.architecture import Architecture
+from pct_tf.backbone.architecture import Vocabulary
 from pct_tf.errors import InputError
+from pct_tf.protobuf import field
 from pct_tf.tasks import LabelWord
 
 WORD_START = "▁"
+# SentencePiece's kinds of piece.
+NORMAL, UNKNOWN, CONTROL, USER_DEFINED = range(1, 5)
+# A private-use character, which no piece holds. It marks an added token in a text.
+_MARK = "\U0010fffc"
+
+
+def piece_field(text: str, score: float, kind: int) -> bytes:
+    """One more piece for a serialized SentencePiece model."""
+    return field(1, field(1, text.encode()) + field(2, score) + (field(3, kind) if kind != NORMAL else b""))
 
 
 class Tokenizer:
-    """A SentencePiece model, with the ids that an architecture gives its pieces. The mask comes after them all."""
+    """A SentencePiece model, with the ids that an architecture gives its pieces. The mask comes after them all.
 
-    def __init__(self, model_file: Path, architecture: Architecture) -> None:
-        self.file_content = model_file.read_bytes()
-        try:
-            self._pieces = sentencepiece.SentencePieceProcessor(model_proto=self.file_content)
-        except RuntimeError as error:
-            raise InputError(f"{model_file} is damaged, or is no SentencePiece model. Get it again.") from error
-        self.special, self.piece_offset = architecture.special, architecture.piece_offset
-        self.unknown_piece = self._pieces.unk_id()
-        self.mask = self._pieces.get_piece_size() + self.piece_offset
+    transformers cuts a text at each `added` token, and tokenizes the rest in parts. To do that within one call of
+    SentencePiece, `rewrites` make a marked word of each such token, and `model` has a last few pieces for those words.
+    """
+
+    def __init__(self, file_content: bytes, vocabulary: Vocabulary, added: Mapping[str, int] | None = None) -> None:
+        self.file_content = self.model = file_content
+        self.vocabulary, self.special, self.piece_offset = vocabulary, vocabulary.special, vocabulary.piece_offset
+        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=file_content)
+        self.unknown_piece, self.piece_count = self._pieces.unk_id(), self._pieces.get_piece_size()
+        self.mask = self.piece_count + self.piece_offset
+        self._spellings = dict(enumerate(vocabulary.spellings)) | {self.mask: vocabulary.mask_spelling}
+        self.added = dict(added or {})
+        self.size = max([self.mask, *self.added.values()]) + 1
+        # Patterns with their replacements, in the syntax that Python and TensorFlow share.
+        self.rewrites: list[tuple[str, str]] = []
+        # The ids of the pieces that follow the file's own.
+        self.added_ids: list[int] = []
+        if self.added:
+            self._add_pieces()
+
+    def _add_pieces(self) -> None:
+        any_token = "|".join(map(re.escape, sorted(self.added, key=len, reverse=True)))
+        words = {self._pieces.normalize(_MARK + text): token for text, token in self.added.items()}
+        if self.vocabulary.keeps_space_before_added:
+            self.rewrites.append((f" +({any_token})", rf" {_MARK} \1"))
+            words[WORD_START + _MARK] = self._token(self._pieces.piece_to_id(WORD_START))
+        self.rewrites.append((f"({any_token})", rf" {_MARK}\1 "))
+        self.added_ids = list(words.values())
+        self._spellings = {token: text for text, token in self.added.items() if token > self.mask} | self._spellings
+        self.model += b"".join(piece_field(word, 0.0, USER_DEFINED) for word in words)
+        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=self.model)
 
     def encode(self, text: str, starts_word: bool = True) -> list[int]:
         """With `starts_word` false, the ids of text that is joined to what stands before it, as `?` is to a word."""
         if starts_word:
+            for pattern, replacement in self.rewrites:
+                text = re.sub(pattern, replacement, text)
             return [self._token(piece) for piece in self._pieces.encode(text)]
         # An unknown character in front absorbs SentencePiece's word-start mark, and is then dropped.
         ids = self.encode("\U0010fffd" + text)
         return ids[ids.index(self.special.unknown) + 1 :]
 
+    def is_special(self, token: int) -> bool:
+        """No text gives such a token, even if it spells one."""
+        return token < len(self.vocabulary.spellings) or token == self.mask
+
+    def surprisals(self, embeddings: int) -> np.ndarray:
+        """For each id, minus the log of its piece's probability. Any other token counts as the rarest piece."""
+        scores = -np.array(self._pieces.get_score(list(range(self.piece_count))), np.float32)
+        table = np.full(embeddings, scores.max(), np.float32)
+        table[self.piece_offset : self.mask] = np.where(scores > 0, scores, scores.max())
+        return table
+
     def piece(self, token: int) -> str:
         if token < 0:
             return f"<soft{-token}>"
-        ids = self.special
-        names = {ids.start: "<s>", ids.pad: "<pad>", ids.end: "</s>", ids.unknown: "<unk>", self.mask: "<mask>"}
-        return names.get(token) or self._pieces.id_to_piece(token - self.piece_offset)
+        return self._spellings.get(token) or self._pieces.id_to_piece(token - self.piece_offset)
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(map(self.piece, ids)).replace(WORD_START, " ")
@@ -68,4 +112,6 @@ class Tokenizer:
         )
 
     def _token(self, piece: int) -> int:
+        if piece >= self.piece_count:
+            return self.added_ids[piece - self.piece_count]
         return self.special.unknown if piece == self.unknown_piece else piece + self.piece_offset

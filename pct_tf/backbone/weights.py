@@ -16,9 +16,10 @@ _LEAVES = {"kernel": "weight", "gamma": "weight", "embeddings": "weight", "beta"
 _BLOCK_ROWS = 4096
 
 
-def load_backbone(pretrained: Pretrained) -> Any:
-    """The stock masked LM. Each variable is created with its stored value, so nothing is drawn or held twice."""
-
+def load_backbone(pretrained: Pretrained, lm_head: bool = True) -> Any:
+    """The stock masked LM or encoder. Each variable is made with its stored value, so none is drawn or held twice."""
+    if lm_head:
+        pretrained.require_lm_head()
     callers_scope = tf.get_current_name_scope()
 
     def create(next_creator: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
@@ -28,7 +29,7 @@ def load_backbone(pretrained: Pretrained) -> Any:
         return next_creator(**{**arguments, "initial_value": read_weight(pretrained, _torch_name(name), name)})
 
     with tf.variable_creator_scope(create):
-        return pretrained.architecture.network_class().build_stock_model(pretrained.config)
+        return pretrained.architecture.network_class().build_stock_model(pretrained.config, lm_head)
 
 
 def by_torch_name(variables: Iterable[tf.Variable]) -> dict[str, tf.Variable]:

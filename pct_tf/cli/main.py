@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import keyword
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -18,8 +19,10 @@ COMMANDS = {
     "task": "write or check a task file",
     "prompt": "show the question that a pair becomes",
     "train": "train a model into a run folder, or resume it",
+    "import": "make a run of a trained classifier, such as an NLI model from the hub",
     "evaluate": "score a run on labelled pairs",
     "calibrate": "remove a run's label bias in each language, from unlabelled pairs",
+    "threshold": "set the probability from which a label is the answer, or the precision that it must have",
     "predict": "label the pairs of a file",
     "export": "write a run as a SavedModel or a Hugging Face model",
     "serve": "serve an exported SavedModel over HTTP",
@@ -58,6 +61,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if words[:1] == [name]:
             # Each module's configure() adds its flags, and sets `handler` to a function of the parsed arguments.
-            importlib.import_module(f"pct_tf.cli.{name}").configure(command)
+            importlib.import_module(f"pct_tf.cli.{name}{'_' * keyword.iskeyword(name)}").configure(command)
     arguments = parser.parse_args(words)
     return run_guarded(lambda: arguments.handler(arguments))

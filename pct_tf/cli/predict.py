@@ -30,7 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     labels = trained.task.labels
     for _, results in chunks:
         lines = []
-        for label, *probabilities, problem in results.itertuples(index=False, name=None):
+        for label, *probabilities, problem, cut in results.itertuples(index=False, name=None):
             answer = {"label": label, "probabilities": dict(zip(labels, probabilities, strict=True))}
+            answer |= {"cut": True} if cut else {}
             lines.append(json.dumps({"label": None, "probabilities": None, "problem": problem} if problem else answer))
         print("\n".join(lines), flush=True)

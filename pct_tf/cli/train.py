@@ -2,8 +2,9 @@
 
 import argparse
 
+from pct_tf.analysis.validation import format_validation
 from pct_tf.api.train import train
-from pct_tf.cli.options import add_field_flags, add_task_flag, given_fields
+from pct_tf.cli.options import add_field_flags, given_fields
 from pct_tf.cli.reading import add_reading_flags, read_options
 from pct_tf.run.folder import RunFolder
 from pct_tf.settings.presets import PRESETS
@@ -11,7 +12,9 @@ from pct_tf.settings.settings import Execution, Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_task_flag(parser)
+    parser.add_argument(
+        "--task", metavar="T", help="xnli, pawsx or a task file (default: the labels of --train, from an NLI model)"
+    )
     parser.add_argument("--out", required=True, metavar="RUN", help="the run folder; the same command again resumes")
     parser.add_argument("--overwrite", action="store_true", help="delete the run in --out, and start anew")
     parser.add_argument("--train", metavar="FILE", help="your labelled pairs")
@@ -36,12 +39,15 @@ def run(arguments: argparse.Namespace) -> None:
         read_options=read_options(arguments),
         **given_fields(arguments),
     )
+    if validation := trained.validation:
+        print(format_validation(validation))
     record = RunFolder(trained.path).record()
     if "kept_epoch" not in record:  # its last run.json was lost
         print(trained.path)
         return
     dev = "" if record["dev_accuracy"] is None else f", dev accuracy {100 * record['dev_accuracy']:.1f}%"
+    kept = f"kept epoch {record['kept_epoch']}" if record["kept_epoch"] else "a read-out, with no fine-tuning"
     print(
-        f"{trained.path}: kept epoch {record['kept_epoch']}{dev}; "
+        f"{trained.path}: {kept}{dev}; "
         f"{record['train_seconds'] / 60:.1f} minutes, peak memory {record['peak_memory_gb']:.1f} GB"
     )

@@ -1,6 +1,6 @@
 """PCT and the transformer baselines as a Classifier."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,11 @@ import pandas as pd
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from pct_tf.backbone.pretrained import CONFIG, WEIGHTS
+from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, classifier_config
+from pct_tf.backbone.tokenizer_files import write_tokenizer
 from pct_tf.backbone.weights import by_torch_name, load_backbone, read_weight, torch_weights
 from pct_tf.cloze.fine_tune import FineTuneModel
-from pct_tf.cloze.match_fit import MOST_PAIRS, fit_match
+from pct_tf.cloze.match_fit import MOST_PAIRS, fit_match, fit_share
 from pct_tf.cloze.pct import PCTModel
 from pct_tf.cloze.pipeline import PairedQuestions, prediction_batches
 from pct_tf.cloze.questions import QuestionBuilder
@@ -24,9 +25,11 @@ from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.devices.layout import Layout
 from pct_tf.errors import InputError
 from pct_tf.models.batching import Batch, BatchPlan
-from pct_tf.pairs import sample_rows
+from pct_tf.models.classifier import Compute, HeldOut
+from pct_tf.models.kernels import bfloat16_is_faster
+from pct_tf.pairs import sample_evenly, sample_rows
 from pct_tf.progress import notice
-from pct_tf.storage import write_bytes, write_json
+from pct_tf.storage import write_json
 
 
 def question_builder(setup: ClozeSetup) -> QuestionBuilder:
@@ -56,9 +59,11 @@ class ClozeClassifier:
     def __init__(self, setup: ClozeSetup, is_trained: bool) -> None:
         self.setup = setup
         self.builder = question_builder(setup)
-        self.model, self.needs_class = _model(setup)
-        if is_trained:
-            self._load_added_weights()
+        self.model, self.needs_class = self._build_model(is_trained)
+        self.model.network.freeze_layers(setup.settings.freeze_layers)
+        if setup.settings.auto_bfloat16 and setup.settings.precision == "float32" and bfloat16_is_faster():
+            self.model.step_precision = tf.bfloat16
+        self.was_cut = np.zeros(0, bool)
         self._cut = 0
         self._languages: set[str] = set()
 
@@ -73,16 +78,26 @@ class ClozeClassifier:
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
         templates = own_templates(pairs["language"], self.builder.languages, self.setup.task.source_language)
         questions = self.builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
+        self.was_cut = questions.was_cut
         self._cut += int(questions.was_cut.sum())
         self._languages.update(pairs["language"].unique())
         return prediction_batches(questions, layout, self.builder.max_length)
 
-    def refit(self, pairs: pd.DataFrame, compute: Callable[[str, pd.DataFrame], np.ndarray]) -> None:
-        if not self.setup.settings.match_share:
+    def prefit(self, pairs: pd.DataFrame, compute: Compute, earlier_pairs: int) -> HeldOut | None:
+        return None
+
+    def refit(self, pairs: pd.DataFrame, compute: Compute) -> None:
+        settings = self.setup.settings
+        if not settings.match_share:
             return
         if len(pairs) > MOST_PAIRS:
-            pairs = sample_rows(pairs, MOST_PAIRS, self.setup.settings.seed)
-        fitted = fit_match(compute("match_scores", pairs), pairs["label"].to_numpy(), len(self.setup.task.labels))
+            pairs = (sample_evenly if settings.balance_labels else sample_rows)(pairs, MOST_PAIRS, settings.seed)
+        labels, count = pairs["label"].to_numpy(), len(self.setup.task.labels)
+        cloze, scores = np.split(compute("answer_and_match", pairs), [count], axis=1)
+        slopes, intercepts = fit_match(scores[:, 0], labels, count, settings.balance_labels)
+        fitted = [slopes, intercepts]
+        if settings.fit_match_share:
+            fitted.append(np.array([fit_share(cloze, scores * slopes + intercepts, labels, settings.match_share)]))
         self.model.token_match.set_weights(fitted)
 
     def announce(self) -> None:
@@ -97,17 +112,27 @@ class ClozeClassifier:
 
     def save(self, folder: Path) -> None:
         pretrained = self.setup.pretrained
-        write_json(folder / CONFIG, pretrained.config)
-        write_bytes(folder / pretrained.architecture.tokenizer_file, pretrained.tokenizer.file_content)
+        config = pretrained.config if self.setup.label_ids else classifier_config(pretrained.config, self.setup.answers)
+        write_json(folder / CONFIG, config)
+        write_tokenizer(pretrained.tokenizer, folder)
         save_file(torch_weights(self.model.stored_weights()), folder / WEIGHTS, metadata={"format": "pt"})
 
     def text_module(self) -> tf.Module:
         return ClozeTextModule(self.model, self.builder, self.setup.task.source_language, len(self.setup.task.labels))
 
-    def _load_added_weights(self) -> None:
+    def _build_model(self, is_trained: bool) -> tuple[TransformerModel, bool]:
+        """The method's model, and whether it takes a user's class to predict."""
+        model, needs_class = _new_model(self.setup)
+        if is_trained:
+            self._load_added_weights(model)
+        elif isinstance(model, FineTuneModel):
+            model.take_head(self.setup.pretrained, self.setup.answers)
+        return model, needs_class
+
+    def _load_added_weights(self, model: TransformerModel) -> None:
         """The backbone was made with its stored values. Fill the weights that the method adds to it."""
-        stored, weights = self.setup.pretrained, self.model.stored_weights()
-        for key in weights.keys() - by_torch_name(self.model.backbone.weights).keys():
+        stored, weights = self.setup.pretrained, model.stored_weights()
+        for key in weights.keys() - by_torch_name(model.backbone.weights).keys():
             values = read_weight(stored, key, weights[key].name) if key in stored.tensors else None
             # A continued run may add a soft prompt or a token match, which then start anew.
             if values is None and not key.startswith("method."):
@@ -120,20 +145,20 @@ class ClozeClassifier:
             weights[key].assign(values)
 
 
-def _model(setup: ClozeSetup) -> tuple[TransformerModel, bool]:
-    """The method's model, and whether it takes a user's class to predict."""
-    settings, backbone = setup.settings, load_backbone(setup.pretrained)
+def _new_model(setup: ClozeSetup) -> tuple[TransformerModel, bool]:
+    settings, backbone = setup.settings, load_backbone(setup.pretrained, lm_head=bool(setup.label_ids))
     arguments: dict[str, Any] = {
         name: getattr(settings, name) for name in ("freeze_embeddings", "dropout", "precision", "seed")
     }
-    if not settings.method.has_mask:
-        return FineTuneModel(backbone, len(setup.task.labels), **arguments), False
+    if not setup.label_ids:
+        return FineTuneModel(backbone, len(setup.answers), **arguments), False
     arguments |= {
         "augmented": setup.template_weights is not None,
         "consistency_weight": settings.consistency_weight,
         "whole_vocabulary": settings.softmax == "vocabulary",
         "soft_tokens": setup.prompt.soft_tokens,
         "match_share": settings.match_share,
+        "fit_match_share": settings.fit_match_share,
     }
     if settings.method.model:
         return build_subclass(settings.method, backbone, setup.label_ids, arguments)

@@ -20,7 +20,7 @@ from pct_tf.models.kernels import take, tied_lookup
 from pct_tf.models.losses import answer_distribution, cross_entropy, pct_losses, symmetric_kl
 from pct_tf.models.pair_model import Tensors
 from pct_tf.settings.settings import DEFAULT_MODEL
-from pct_tf.tasks import Task, load_task
+from pct_tf.tasks import TaskSource, load_task
 
 _PCT_LOSSES = ("loss", "original_loss", "augmented_loss", "consistency_loss")
 
@@ -43,6 +43,7 @@ class PCTModel(TransformerModel):
         whole_vocabulary: bool = True,
         soft_tokens: int = 0,
         match_share: float = 0.0,
+        fit_match_share: bool = False,
         freeze_embeddings: bool = False,
         dropout: float = 0.1,
         precision: str = "float32",
@@ -51,7 +52,6 @@ class PCTModel(TransformerModel):
         super().__init__(
             backbone,
             freeze_embeddings=freeze_embeddings,
-            uses_lm_head=True,
             precision=precision,
             dropout_rate=dropout,
             seed=seed,
@@ -63,7 +63,7 @@ class PCTModel(TransformerModel):
         self.word_ids = np.stack([np.resize(own, counts.max()) for own in lists])
         self.word_shares = ((np.arange(counts.max()) < counts) / counts).astype(np.float32)
         self.match_share = match_share
-        self.token_match = TokenMatch(len(lists)) if match_share else None
+        self.token_match = TokenMatch(len(lists), fit_match_share) if match_share else None
         self.augmented = augmented
         self.consistency_weight = consistency_weight
         self.whole_vocabulary = whole_vocabulary
@@ -71,7 +71,7 @@ class PCTModel(TransformerModel):
 
     @classmethod
     def from_pretrained(
-        cls, model: str | Path = DEFAULT_MODEL, task: str | Path | Task = "xnli", **options: Any
+        cls, model: str | Path = DEFAULT_MODEL, task: TaskSource = "xnli", **options: Any
     ) -> "PCTModel":
         """Load a hub name or a folder, with the task's label words. `options` are the constructor's."""
         checked_task, pretrained = load_task(task), Pretrained.locate(model)
@@ -107,17 +107,25 @@ class PCTModel(TransformerModel):
             losses = {"loss": cross_entropy(answer_distribution(logits), answer)}
         return losses, self._by_label(tf.gather(logits, self.word_ids, axis=1)) if self.whole_vocabulary else logits
 
-    def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+    def answer(self, part: Tensors, dropout: Dropout) -> tuple[tf.Tensor, Encoded]:
         encoded, table = self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)
-        logits = self._head(encoded.at_slots, table, whole_vocabulary=False)
+        return self._head(encoded.at_slots, table, whole_vocabulary=False), encoded
+
+    def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        logits, encoded = self.answer(part, dropout)
         if self.token_match is None:
             return logits
-        matched = self.token_match.logits(self._match(encoded, part))
-        return (1 - self.match_share) * logits + self.match_share * matched
+        share = self.match_share if self.token_match.share is None else self.token_match.share
+        return (1 - share) * logits + share * self.token_match.logits(self._match(encoded, part))
 
     def match_scores(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         """The token match's score of each pair. [pairs]"""
-        return self._match(self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)[0], part)
+        return self.answer_and_match(part, dropout)[:, -1]
+
+    def answer_and_match(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """The cloze answer's logits, and in a last column the token match's score. [pairs, labels + 1]"""
+        logits, encoded = self.answer(part, dropout)
+        return tf.concat([logits, self._match(encoded, part)[:, None]], 1)
 
     def vocabulary_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         """The logit of every word at the mask. [pairs, vocabulary]"""
@@ -131,9 +139,6 @@ class PCTModel(TransformerModel):
         other = tf.reduce_max(tf.where(is_label, logits.dtype.min, logits), 1, keepdims=True)
         return tf.concat([tf.reduce_max(tf.gather(logits, self.word_ids, axis=1), -1), other], 1)
 
-    def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        return tf.cast(self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)[0].at_slots, tf.float32)
-
     def _encoded_and_table(self, ids: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> tuple[Encoded, tf.Tensor]:
         # Soft tokens have the ids -1, -2, ...
         embedded, table = tied_lookup(self.network.word_embeddings, tf.maximum(ids, 0))
@@ -143,7 +148,7 @@ class PCTModel(TransformerModel):
 
     def _match(self, encoded: Encoded, part: Tensors) -> tf.Tensor:
         states = encoded.by_depth[match_depth(len(encoded.by_depth))]
-        return match_scores(states, part["input_ids"], part["slots"][0], self.architecture.special)
+        return match_scores(states, part["input_ids"], part["slots"][0], self.network.special)
 
     def _head(self, states: tf.Tensor, table: tf.Tensor, whole_vocabulary: bool) -> tf.Tensor:
         """The logits of every word, [n, vocabulary], or else of the labels, [n, labels]."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from pct_tf.cloze.packing import lay_out, pack, row_width
+from pct_tf.cloze.packing import USUAL_WIDTH, lay_out, pack, row_width
 from pct_tf.cloze.questions import QuestionBuilder, Questions
 from pct_tf.cloze.sampling import draw_other_templates
 from pct_tf.devices.layout import Layout
@@ -86,7 +86,7 @@ class PairedQuestions:
         dealt, packings, width = self._arrange(views, rows)
         shape = (self._fixed_rows or max(map(len, packings)), width)
         parts = [_part(views, members, packing, shape) for members, packing in zip(dealt, packings, strict=True)]
-        return {**_stacked(parts), **targets(dealt, self._labels)}
+        return {**_stacked(parts), **targets(dealt, self._labels, self._plan.balanced)}
 
     def _build(self, templates: np.ndarray) -> Questions:
         return self._builder.build_all(self._pairs["premise"].array, self._pairs["hypothesis"].array, templates)
@@ -121,19 +121,27 @@ class PairedQuestions:
 
 def prediction_batches(questions: Questions, layout: Layout, max_length: int) -> Iterator[tuple[np.ndarray, Batch]]:
     """Batches with a part for each replica, each with its questions' numbers: [parts, places], padded with FILLER."""
-    if not len(questions.lengths):
-        return
-    fixed = layout.fixed_shapes
-    width = max_length if fixed else row_width(int(questions.lengths.max()), len(questions.ids))
+    # Attention costs the square of the width, so a few long questions must not widen the rows of all.
+    is_long = (questions.lengths > USUAL_WIDTH) & (not layout.fixed_shapes)
+    for numbers in (np.flatnonzero(~is_long), np.flatnonzero(is_long)):
+        if len(numbers):
+            yield from _batches_of_one_width(questions, numbers, layout, max_length)
+
+
+def _batches_of_one_width(
+    questions: Questions, wanted: np.ndarray, layout: Layout, max_length: int
+) -> Iterator[tuple[np.ndarray, Batch]]:
+    fixed, lengths = layout.fixed_shapes, questions.lengths[wanted]
+    width = max_length if fixed else row_width(int(lengths.max()), int(lengths.sum()))
     height = max((_FIXED_TOKENS if fixed else _TOKENS) // width, 1)
     most = max(height * _FIXED_QUESTIONS_PER_ROW, width)
 
     groups: list[list[list[int]]] = [[]]
-    for start in range(0, len(questions.lengths), _PACKING_WINDOW):
-        for row in pack(questions.lengths[start : start + _PACKING_WINDOW].tolist(), width):
+    for start in range(0, len(lengths), _PACKING_WINDOW):
+        for row in pack(lengths[start : start + _PACKING_WINDOW].tolist(), width):
             if len(groups[-1]) == height or sum(map(len, groups[-1])) + len(row) > most:
                 groups.append([])
-            groups[-1].append([start + item for item in row])
+            groups[-1].append([int(wanted[start + item]) for item in row])
 
     for first in range(0, len(groups), layout.replicas):
         chosen = groups[first : first + layout.replicas]

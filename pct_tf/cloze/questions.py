@@ -47,7 +47,7 @@ class QuestionBuilder(tf.Module):
         self.tokenizer = tokenizer
         self._strip_punctuation = strip_punctuation
         self._tables = segment_tables(tokenizer, templates, max_length)
-        self.sentencepiece = tensorflow_text.SentencepieceTokenizer(tokenizer.file_content)
+        self.sentencepiece = tensorflow_text.SentencepieceTokenizer(tokenizer.model)
         strings, numbers = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
         self._traced = tf.function(self.build, input_signature=[strings, strings, numbers], autograph=False)
 
@@ -111,8 +111,13 @@ class QuestionBuilder(tf.Module):
 
     def _tokenize(self, texts: tf.Tensor, shape: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Flat ids, and in `shape` each text's start among them and its length."""
+        for pattern, replacement in self.tokenizer.rewrites:
+            texts = tf.strings.regex_replace(texts, pattern, replacement)
         pieces = self.sentencepiece.tokenize(texts)
         splits = tf.cast(pieces.row_splits, tf.int32)
         tokenizer, flat = self.tokenizer, pieces.flat_values
         ids = tf.where(flat == tokenizer.unknown_piece, tokenizer.special.unknown, flat + tokenizer.piece_offset)
+        if tokenizer.added_ids:
+            added = flat - tokenizer.piece_count
+            ids = tf.where(added < 0, ids, tf.gather(tokenizer.added_ids, tf.maximum(added, 0)))
         return ids, tf.reshape(splits[:-1], shape), tf.reshape(splits[1:] - splits[:-1], shape)

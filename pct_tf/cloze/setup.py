@@ -12,7 +12,7 @@ from pct_tf.cloze.segments import checked_segments
 from pct_tf.errors import InputError
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Settings
-from pct_tf.tasks import Placeholder, Prompt, Task, Template
+from pct_tf.tasks import PLAIN_PAIR, Placeholder, Prompt, Task, Template
 
 _SOFT = (Placeholder.SOFT,) * 4
 
@@ -28,6 +28,8 @@ class ClozeSetup:
     label_ids: tuple[tuple[int, ...], ...]
     # Each template's chance to ask the augmented question; None when each pair is asked once.
     template_weights: np.ndarray | None
+    # What the model answers at its slot: the task's labels or, under a read-out, those that it was first trained for.
+    answers: tuple[str, ...]
 
 
 def method_prompt(task: Task, method: Method, name: str) -> Prompt:
@@ -35,9 +37,7 @@ def method_prompt(task: Task, method: Method, name: str) -> Prompt:
     prompt, source = task.prompt(name), task.source_language
     items = prompt.templates[source].items
     if not method.has_mask:
-        return Prompt(
-            {source: Template((Placeholder.PREMISE, Placeholder.SEPARATOR, Placeholder.HYPOTHESIS))}, words=()
-        )
+        return Prompt({source: PLAIN_PAIR}, words=())
     if method.prompt == "soft" and Placeholder.SOFT not in items:
         soft = Template((Placeholder.PREMISE, " . ", Placeholder.HYPOTHESIS, " ? ", *_SOFT, Placeholder.MASK, " ."))
         return Prompt({source: soft}, prompt.words, strip_final_punctuation=True)
@@ -54,11 +54,16 @@ def make_setup(task: Task, settings: Settings, model: str | Path) -> ClozeSetup:
         languages = list(prompt.templates)
         weights = sampling_weights(languages, task.source_language, settings.template_sampling, task.template_weights)
     pretrained = Pretrained.locate(model)
+    if settings.method.has_mask:
+        pretrained.require_lm_head()
+    check_lengths(pretrained, prompt, settings)
+    label_ids = pretrained.tokenizer.label_ids(task.labels, prompt.words) if prompt.words else ()
+    return ClozeSetup(task, settings, pretrained, prompt, label_ids, weights, task.labels)
+
+
+def check_lengths(pretrained: Pretrained, prompt: Prompt, settings: Settings) -> None:
     longest = pretrained.architecture.max_length(pretrained.config)
     if settings.max_length > longest:
         raise InputError(f"{settings.model} reads at most {longest} tokens, and max_length is {settings.max_length}.")
-    tokenizer = pretrained.tokenizer
     for language, template in prompt.templates.items():
-        checked_segments(tokenizer, language, template, settings.max_length)
-    label_ids = tokenizer.label_ids(task.labels, prompt.words) if prompt.words else ()
-    return ClozeSetup(task, settings, pretrained, prompt, label_ids, weights)
+        checked_segments(pretrained.tokenizer, language, template, settings.max_length)

@@ -16,7 +16,7 @@ from pct_tf.models.pair_model import Tensors
 from pct_tf.settings.method import Method
 
 # Prediction calls none of these. It may call any other function of PCTModel and TransformerModel.
-_TRAINING_HOOKS = {"__init__", "consistency", "loss_terms", "pair_losses"}
+_TRAINING_HOOKS = {"__init__", "batch_gradients", "consistency", "loss_terms", "pair_losses"}
 # The history has columns of its own under these names.
 _RESERVED = ("step", "epoch", "learning_rate", "accuracy")
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import string
 from collections.abc import Iterator, Sequence
 
 from pct_tf.backbone.tokenizer import Tokenizer
@@ -34,6 +33,12 @@ labels = [{labels}]
 # en = "{{premise}}{{sep}}Question: {{hypothesis}}? Answer: {{mask}}"
 # it = "{{premise}}{{sep}}Domanda: {{hypothesis}}? Risposta: {{mask}}"
 """
+# Words that can open a sentence, for labels that the vocabulary has no piece for.
+_SPARE_WORDS = (
+    "Yes No Maybe Also But So And Or Then Now Because However Well Still Yet Thus Instead Here There Again Indeed "
+    "Perhaps Plus Next First Later Finally Today Only Even Just Sometimes Meanwhile Therefore"
+)
+_NEGATIVE = re.compile(r"(?i)(.*[\W_])?(no|not|non|never)([\W_]|$)|un|dis|non")
 
 
 def new_task_text(name: str, labels: Sequence[str], language: str, tokenizer: Tokenizer) -> str:
@@ -41,23 +46,30 @@ def new_task_text(name: str, labels: Sequence[str], language: str, tokenizer: To
     if len(labels) < 2:
         raise InputError(f"a task needs two or more labels, and the file has {len(labels)}.")
     taken: set[int] = set()
-    lines = []
-    for label in labels:
-        own = [form for word in re.findall(r"[^\W_]+", label) for form in (word.capitalize(), word.lower())]
-        spare = [*string.ascii_uppercase, *map(str, range(1000))]
+    lines = {}
+    # Negative labels choose first, so that one of them gets "No".
+    for label in sorted(labels, key=lambda label: not _NEGATIVE.match(label)):
+        # One word of several seldom means what the label does.
+        own = [label.capitalize(), label.lower()] if re.fullmatch(r"[^\W_]+", label) else []
+        spare = [*(["No", "But"] if _NEGATIVE.match(label) else []), *_SPARE_WORDS.split(), *map(str, range(1000))]
         word, token = next(
             ((word, token) for word, token in _single_pieces(own + spare, tokenizer) if token not in taken)
         )
         taken.add(token)
-        remark = "" if word in own else "  # the label is no single piece: choose a word that means it"
-        lines.append(f"{_quoted(label)} = {_quoted(word)}{remark}")
+        remark = "" if word in own else "  # the label is no single piece: check that this word means it"
+        lines[label] = f"{_quoted(label)} = {_quoted(word)}{remark}"
     return _NEW_TASK.format(
-        name=_quoted(name), language=_quoted(language), labels=", ".join(map(_quoted, labels)), words="\n".join(lines)
+        name=_quoted(name),
+        language=_quoted(language),
+        labels=", ".join(map(_quoted, labels)),
+        words="\n".join(map(lines.__getitem__, labels)),
     )
 
 
 def check_prompt(task: Task, prompt: Prompt, tokenizer: Tokenizer, max_length: int) -> tuple[list[str], list[str]]:
     """Lines that show the label words and the templates as the model sees them, and everything that is wrong."""
+    if not prompt.words:
+        return [f"labels: {', '.join(task.labels)}. With no words and templates, it serves the methods nli and ft."], []
     lines, problems = [], []
     for label, words in zip(task.labels, prompt.words, strict=True):
         tokens = []

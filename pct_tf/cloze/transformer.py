@@ -1,7 +1,7 @@
 """What PCT and the fine-tuning baseline share: a backbone, read at one slot of each question."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import tensorflow as tf
@@ -18,16 +18,16 @@ from pct_tf.models.pair_model import PairModel, Tensors
 class TransformerModel(PairModel):
     """A part holds `input_ids` [rows, width] and `slots` [views, pairs]: where each question's answer is read."""
 
-    def __init__(
-        self, backbone: Any, *, freeze_embeddings: bool, uses_lm_head: bool, precision: str, **kwargs: Any
-    ) -> None:
-        """`backbone` is a stock transformers masked LM, which holds the weights. `network` computes with them."""
+    def __init__(self, backbone: Any, *, freeze_embeddings: bool, precision: str, **kwargs: Any) -> None:
+        """`backbone` is a stock transformers model, which holds the weights. `network` computes with them."""
         super().__init__(**kwargs)
         self.backbone = backbone
         self.architecture = ARCHITECTURES[backbone.config.model_type]
         self.network = self.architecture.network_class()(backbone)
-        self.network.set_trainable(embeddings=not freeze_embeddings, lm_head=uses_lm_head)
+        self.network.train_embeddings(not freeze_embeddings)
         self.precision = tf.as_dtype(precision)
+        # If set, training steps compute in this.
+        self.step_precision: tf.DType | None = None
         # On an accelerator, fusing is left to the compiler of the whole step.
         self.fuse = cpu_only() and tf.test.is_built_with_xla() and precision == "float32"
 
@@ -36,9 +36,22 @@ class TransformerModel(PairModel):
         """The layers that this class adds to the backbone."""
         raise NotImplementedError
 
-    def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        """The last layer's state at the slots of the original questions. [pairs, hidden]"""
+    def answer(self, part: Tensors, dropout: Dropout) -> tuple[tf.Tensor, Encoded]:
+        """The label logits at the slots of the original questions, [pairs, labels], and the states behind them."""
         raise NotImplementedError
+
+    def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """The last layer's state at those slots. [pairs, hidden]"""
+        return tf.cast(self.answer(part, dropout)[1].at_slots, tf.float32)
+
+    def batch_gradients(self, batch: Tensors, number: tf.Tensor) -> list[tf.Tensor]:
+        with self.unfused(self.step_precision) if self.step_precision else nullcontext():
+            return super().batch_gradients(batch, number)
+
+    @property
+    def trainable_weights(self) -> list[tf.Variable]:
+        frozen = [] if self.network.encoder.embeddings.trainable else self.network.other_embeddings
+        return [weight for weight in super().trainable_weights if all(weight is not other for other in frozen)]
 
     @property
     def fitted_variables(self) -> list[tf.Variable]:
@@ -54,9 +67,9 @@ class TransformerModel(PairModel):
         return named | {f"method.{index}": weight for index, weight in enumerate(others)}
 
     @contextmanager
-    def portable(self) -> Iterator[None]:
-        """Trace in float32 and with no XLA, as any server can run it."""
-        saved, (self.fuse, self.precision) = (self.fuse, self.precision), (False, tf.float32)
+    def unfused(self, precision: tf.DType) -> Iterator[None]:
+        """Trace in this precision, and with no XLA. In float32, any server can run the result."""
+        saved, (self.fuse, self.precision) = (self.fuse, self.precision), (False, precision)
         try:
             yield
         finally:

@@ -37,6 +37,13 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def cpu_has_bfloat16() -> bool:
+    """TensorFlow reaches these instructions only through oneDNN."""
+    cpuinfo = Path("/proc/cpuinfo")
+    flags = cpuinfo.read_text().split() if cpuinfo.exists() else []
+    return "avx512_bf16" in flags and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+
+
 def peak_memory_gb() -> float:
     """This process's largest resident size so far, in 10**9 bytes."""
     # Linux carries a parent's ru_maxrss over to its child, so there the process's own figure is read.

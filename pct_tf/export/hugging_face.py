@@ -10,15 +10,18 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from pct_tf.analysis.results import Result, read_result
-from pct_tf.backbone.pretrained import CONFIG, WEIGHTS
+from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, classifier_config
 from pct_tf.cloze.match_fit import match_depth
-from pct_tf.cloze.setup import ClozeSetup, make_setup
+from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.devices.runtime import start_tensorflow
 from pct_tf.errors import InputError, option
+from pct_tf.export.card_example import READ_OUT
 from pct_tf.export.manifest import MANIFEST, describe
 from pct_tf.export.model_card import model_card
+from pct_tf.nli.read_out_fit import match_depths, token_rarity
 from pct_tf.progress import notice
 from pct_tf.run.basis import Basis, is_current
+from pct_tf.run.families import transformer_setup
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder, write_json, write_text
 from pct_tf.tasks.languages import language_codes
@@ -34,7 +37,7 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         raise InputError(
             f"a {method.name} run is {network}, and transformers has no class for it. Use {option('to', 'savedmodel')}."
         )
-    setup = make_setup(run.task, run.settings, run.folder.trained_model())
+    setup = transformer_setup(run.task, run.settings, run.folder.trained_model())
     soft_tokens = [setup.pretrained.tokenizer.piece(-1 - index) for index in range(setup.prompt.soft_tokens)]
     manifest = describe(run) | {
         "templates": _templates(setup),
@@ -44,17 +47,23 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         "soft_tokens": soft_tokens,
         "language_codes": language_codes(),
         "token_match": _token_match(setup),
+        "separator": "".join(map(setup.pretrained.tokenizer.piece, setup.pretrained.tokenizer.special.separator)),
+        "answers": list(setup.answers),
+        "read_out_layers": match_depths(setup.pretrained.config["num_hidden_layers"]) if method.reads_out else None,
     }
-    results = _current_results(run)
+    results, origin = _current_results(run), run.folder.record().get("origin")
     with creating_folder(path) as folder:
         weights = _weights(run, setup)
         save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
         write_json(folder / CONFIG, _config(setup, len(weights[setup.pretrained.architecture.word_embeddings])))
         _write_tokenizer(setup, soft_tokens, folder)
         write_json(folder / MANIFEST, manifest)
-        write_text(folder / "README.md", model_card(manifest, method, run.settings.model, results))
+        write_text(folder / "README.md", model_card(manifest, method, run.settings.model, results, origin))
+        if method.reads_out:
+            save_file(_read_out(setup), folder / READ_OUT)
         # safetensors lets only the owner read its files.
-        shutil.copymode(folder / CONFIG, folder / WEIGHTS)
+        for file in folder.glob("*.safetensors"):
+            shutil.copymode(folder / CONFIG, file)
     return path
 
 
@@ -79,36 +88,38 @@ def _templates(setup: ClozeSetup) -> dict[str, str]:
 def _token_match(setup: ClozeSetup) -> dict[str, Any] | None:
     if not setup.settings.match_share:
         return None
+    fitted = setup.pretrained.has("token_match.share")
     return {
-        "share": setup.settings.match_share,
+        "share": setup.pretrained.read("token_match.share").item() if fitted else setup.settings.match_share,
         "layer": match_depth(setup.pretrained.config["num_hidden_layers"]),
         **{name: setup.pretrained.read(f"token_match.{name}").tolist() for name in ("slopes", "intercepts")},
     }
 
 
+def _read_out(setup: ClozeSetup) -> dict[str, np.ndarray]:
+    weights = {name: setup.pretrained.read(f"read_out.{name}") for name in ("centre", "spread", "weight", "bias")}
+    return weights | {"rarity": token_rarity(setup.pretrained)}
+
+
 def _weights(run: Trained, setup: ClozeSetup) -> dict[str, np.ndarray]:
     stored, names = setup.pretrained, setup.pretrained.architecture
-    head = names.lm_head_prefix if setup.settings.method.has_mask else "classifier."
-    weights = {name: stored.read(name) for name in stored.tensors if name.startswith((names.encoder_prefix, head))}
+    head = (names.lm_head_prefix,) if setup.label_ids else names.classifier_layers
+    weights = {name: stored.read(name) for name in stored.tensors if name.startswith((names.encoder_prefix, *head))}
     if setup.prompt.soft_tokens:
         # A trained soft prompt does not depend on the pair, so its vectors can be the embeddings of new tokens.
-        vectors, words = run.predictor().classifier.model.soft_prompt.vectors().numpy(), stored.tokenizer.mask + 1
+        model: Any = run.predictor().classifier.model
+        vectors, words = getattr(model, "base", model).soft_prompt.vectors().numpy(), stored.tokenizer.size
         for name, added in ((names.word_embeddings, vectors), (names.word_bias, np.full(len(vectors), _NEVER, "f4"))):
             weights[name] = np.concatenate([weights[name][:words], added])
     return weights
 
 
 def _config(setup: ClozeSetup, vocabulary: int) -> dict[str, Any]:
-    dropped = ("_name_or_path", "torch_dtype", "transformers_version", "id2label", "label2id")
+    dropped = ("_name_or_path", "torch_dtype", "transformers_version", "id2label", "label2id", "legacy")
     config = {key: value for key, value in setup.pretrained.config.items() if key not in dropped}
     prefix = setup.pretrained.architecture.class_prefix
     config |= {"architectures": [f"{prefix}ForMaskedLM"], "vocab_size": vocabulary, "dtype": "float32"}
-    if not setup.settings.method.has_mask:
-        labels = setup.task.labels
-        config["architectures"] = [f"{prefix}ForSequenceClassification"]
-        config["id2label"] = dict(enumerate(labels))
-        config["label2id"] = {label: index for index, label in enumerate(labels)}
-    return config
+    return config if setup.label_ids else classifier_config(config, setup.answers)
 
 
 def _write_tokenizer(setup: ClozeSetup, soft_tokens: list[str], folder: Path) -> None:
@@ -118,10 +129,16 @@ def _write_tokenizer(setup: ClozeSetup, soft_tokens: list[str], folder: Path) ->
 
     _provide_sentencepiece_messages()
     architecture = setup.pretrained.architecture
-    model_file = folder / architecture.tokenizer_file
+    model_file = folder / architecture.vocabulary.file
     model_file.write_bytes(setup.pretrained.tokenizer.file_content)
     tokenizer_class = getattr(transformers, f"{architecture.class_prefix}TokenizerFast")
     tokenizer = tokenizer_class(str(model_file), model_max_length=setup.settings.max_length)
+    own = setup.pretrained.tokenizer.added
+    tokenizer.add_tokens([transformers.AddedToken(text, normalized=False) for text in sorted(own, key=own.__getitem__)])
+    if moved := [text for text, token in own.items() if tokenizer.convert_tokens_to_ids(text) != token]:
+        raise InputError(
+            f"transformers cannot give the added token {moved[0]!r} its id. Use {option('to', 'savedmodel')}."
+        )
     added = [transformers.AddedToken(token, lstrip=True, special=True) for token in soft_tokens]
     tokenizer.add_tokens(added, special_tokens=True)
     tokenizer.save_pretrained(folder)

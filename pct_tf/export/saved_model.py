@@ -38,7 +38,9 @@ def write_saved_model(run: Trained, path: Path) -> Path:
     from pct_tf.export.warm_up import write_warm_up
 
     source, ask_in_source = run.task.source_language, run.settings.templates == "source"
-    servable = Servable(classifier.text_module(), run.task.labels, source, manifest["offsets"], ask_in_source)
+    servable = Servable(
+        classifier.text_module(), run.task.labels, source, manifest["offsets"], ask_in_source, manifest["threshold"]
+    )
     # A word-vector model refuses a language that it has no vectors for, so of those only known ones are tried.
     templates = [] if run.settings.method.is_lexical else run.task.prompt(run.settings.prompt).templates
     probes = _probes([*dict.fromkeys([source, *templates, *manifest["offsets"]])], run.settings.max_length)

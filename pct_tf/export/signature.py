@@ -1,6 +1,7 @@
 """The SavedModel's one function: what `pct predict` does around a model, in TensorFlow ops."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -22,6 +23,7 @@ class Servable(tf.Module):
         source_language: str,
         offsets: Mapping[str, Sequence[float]],
         ask_in_source: bool,
+        threshold: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.text_module = text_module
@@ -43,11 +45,16 @@ class Servable(tf.Module):
                 chosen = tf.cast(language[:, None] == tf.constant(list(offsets)), tf.float32)
                 logits += tf.matmul(chosen, tf.constant(list(offsets.values()), tf.float32))
 
+            ranked = probabilities = tf.nn.softmax(logits)
+            if threshold:
+                is_own = tf.range(len(labels)) == labels.index(threshold["label"])
+                ranked = tf.where(is_own, tf.where(probabilities >= threshold["probability"], 2.0, -1.0), probabilities)
+
             # A pair with a blank sentence keeps its place, with an empty label and probabilities of 0.
-            best = tf.scatter_nd(rows, tf.argmax(logits, 1, tf.int32) + 1, [count])
+            best = tf.scatter_nd(rows, tf.argmax(ranked, 1, tf.int32) + 1, [count])
             return {
                 "label": tf.gather(tf.constant(["", *labels]), best),
-                "probabilities": tf.scatter_nd(rows, tf.nn.softmax(logits), [count, len(labels)]),
+                "probabilities": tf.scatter_nd(rows, probabilities, [count, len(labels)]),
             }
 
         inputs = [tf.TensorSpec([None], tf.string, name) for name in INPUTS]

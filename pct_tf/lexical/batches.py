@@ -69,14 +69,14 @@ def training_dataset(
     pairs: Pairs, labels: np.ndarray, plan: BatchPlan, layout: Layout, first_step: int = 0
 ) -> tf.data.Dataset:
     """Every step from `first_step` to the end of the plan."""
-    plan = LengthPlan(plan.pair_count, plan.batch_size, plan.epochs, plan.seed, lengths=pairs["premise"].lengths)
+    plan = LengthPlan(**vars(plan), lengths=pairs["premise"].lengths)
     places = math.ceil(plan.batch_size / layout.parts) if layout.fixed_shapes else None
     widths = {side: max(1, int(pairs[side].lengths.max())) for side in SIDES if layout.fixed_shapes}
 
     def batches() -> Iterator[Batch]:
         for _, rows in plan.batches(first_step):
             members, batch = _batch(pairs, rows, layout.parts, places, widths)
-            yield batch | targets(members, labels)
+            yield batch | targets(members, labels, plan.balanced)
 
     shape = [layout.parts, places]
     spec = {side: tf.TensorSpec([*shape, widths.get(side)], tf.int32) for side in SIDES}

@@ -1,7 +1,7 @@
 """A word-vector network as a Classifier."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from pct_tf.lexical.lookup import LexicalTextModule, WordLookup
 from pct_tf.lexical.networks import NETWORKS
 from pct_tf.lexical.table import FIRST_WORD_ROW, VectorTable
 from pct_tf.models.batching import Batch, BatchPlan
+from pct_tf.models.classifier import Compute
 from pct_tf.progress import notice
 from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Task
@@ -43,6 +44,7 @@ class LexicalClassifier:
         if weights is not None:
             for variable in self.model.trainable_variables:
                 variable.assign(stored.weight(weights, variable.name, tuple(variable.shape)))
+        self.was_cut = np.zeros(0, bool)
         self._cut = 0
         self._seen: Counter[str] = Counter()
         self._unknown: Counter[str] = Counter()
@@ -57,8 +59,11 @@ class LexicalClassifier:
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
         return batches.prediction_batches(self._encode(pairs), layout, self._settings.max_length)
 
-    def refit(self, pairs: pd.DataFrame, compute: Callable[[str, pd.DataFrame], np.ndarray]) -> None:
-        """There is nothing to refit: the optimizer learns every weight."""
+    def prefit(self, pairs: pd.DataFrame, compute: Compute, earlier_pairs: int) -> None:
+        """The optimizer learns every weight."""
+
+    def refit(self, pairs: pd.DataFrame, compute: Compute) -> None:
+        """The optimizer learns every weight."""
 
     def announce(self) -> None:
         if self._cut:
@@ -89,6 +94,7 @@ class LexicalClassifier:
                 f"Leave those pairs out (for a benchmark, by {option('languages')}), or train with "
                 f"{option('vectors')} naming another folder, which has theirs too."
             )
+        self.was_cut = np.zeros(len(pairs), bool)
         return {
             "premise": self._sentences(pairs["premise"], pairs["premise_language"]),
             "hypothesis": self._sentences(pairs["hypothesis"], pairs["language"]),
@@ -100,7 +106,9 @@ class LexicalClassifier:
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             chunk = (tf.constant(column.iloc[start : start + _TEXTS_AT_ONCE].tolist()) for column in (texts, languages))
             rows = self.lookup(*chunk)
-            self._cut += int(np.sum(rows.row_lengths() > self._settings.max_length))
+            too_long = rows.row_lengths().numpy() > self._settings.max_length
+            self._cut += int(too_long.sum())
+            self.was_cut[start : start + _TEXTS_AT_ONCE] |= too_long
             rows = rows[:, : self._settings.max_length]
             ids.append(rows.values.numpy())
             lengths.append(rows.row_lengths().numpy())

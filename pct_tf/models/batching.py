@@ -27,6 +27,8 @@ class BatchPlan:
     seed: int
     # Cut new batches each epoch.
     recut: bool = False
+    # Each label weighs the same in all, however few pairs it has.
+    balanced: bool = False
 
     @property
     def steps_per_epoch(self) -> int:
@@ -59,14 +61,18 @@ def deal(rows: np.ndarray, sizes: np.ndarray, parts: int, places: int) -> np.nda
     return rounds.T
 
 
-def targets(dealt: np.ndarray, labels: np.ndarray) -> Batch:
+def targets(dealt: np.ndarray, labels: np.ndarray, balanced: bool = False) -> Batch:
     """`labels` and `weights`, each [parts, places].
 
     A pair weighs one over the number of pairs in the whole batch and a filler nothing, so weighted losses summed
     over all parts give the batch mean, however the batch is split.
     """
     real = dealt != FILLER
-    return {
-        "labels": np.where(real, labels[dealt], 0).astype(np.int32),
-        "weights": (real / real.sum()).astype(np.float32),
-    }
+    weights = real / real.sum() * (balancing_weights(labels)[dealt] if balanced else 1.0)
+    return {"labels": np.where(real, labels[dealt], 0).astype(np.int32), "weights": weights.astype(np.float32)}
+
+
+def balancing_weights(labels: np.ndarray) -> np.ndarray:
+    """A weight for each pair, with a mean of 1 and the same total for each label that occurs."""
+    counts = np.bincount(labels)
+    return len(labels) / np.count_nonzero(counts) / counts[labels]

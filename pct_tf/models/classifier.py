@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,26 @@ if TYPE_CHECKING:
     from pct_tf.models.pair_model import PairModel
 
 
+# `Predictor.compute`
+Compute = Callable[[str, pd.DataFrame], np.ndarray]
+
+
+class HeldOut(NamedTuple):
+    """Labelled pairs, each with the logits of a model that had not learned from it."""
+
+    pairs: pd.DataFrame
+    logits: np.ndarray
+    # For cross-validation, each pair's fold.
+    folds: np.ndarray | None = None
+
+
 class Classifier(Protocol):
     """A Keras model together with the code that turns a pair table into its inputs."""
 
     # True if the model is a user's subclass that changes prediction, so that the run cannot be opened without it.
     needs_class: bool
+    # For each pair of the latest table given to `prediction_batches`, whether it was too long to be read whole.
+    was_cut: np.ndarray
 
     @property
     def model(self) -> "PairModel": ...
@@ -33,8 +48,14 @@ class Classifier(Protocol):
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
         """Batches of `layout.replicas` parts, each with its pairs' row numbers: [parts, places], padded with FILLER."""
 
-    def refit(self, pairs: pd.DataFrame, compute: Callable[[str, pd.DataFrame], np.ndarray]) -> None:
-        """Fit the model's `fitted_variables` on the training pairs. `compute` is `Predictor.compute`."""
+    def prefit(self, pairs: pd.DataFrame, compute: Compute, earlier_pairs: int) -> HeldOut | None:
+        """Fit what needs no optimizer before the first step, and give any cross-validated answers that this made.
+
+        The model has already learned from `earlier_pairs` others.
+        """
+
+    def refit(self, pairs: pd.DataFrame, compute: Compute) -> None:
+        """Fit the model's `fitted_variables` on the training pairs, after an epoch."""
 
     def announce(self) -> None:
         """Give the notices that have gathered since the last call, such as how many pairs were cut."""

@@ -6,11 +6,21 @@ from typing import Any
 
 import tensorflow as tf
 
+from pct_tf.devices.runtime import cpu_has_bfloat16
 from pct_tf.models.dropout import drop
 
 
 def cpu_only() -> bool:
     return not (tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("TPU"))
+
+
+def bfloat16_is_faster() -> bool:
+    """Whether the devices multiply bfloat16 in hardware. Emulated, it is several times slower than float32."""
+    if tf.config.list_logical_devices("TPU"):
+        return True
+    if gpus := tf.config.get_visible_devices("GPU"):
+        return all(tf.config.experimental.get_device_details(gpu).get("compute_capability", ()) >= (8,) for gpu in gpus)
+    return cpu_has_bfloat16()
 
 
 class Fusable:
@@ -90,17 +100,25 @@ def attend(
     heads: int,
 ) -> tf.Tensor:
     """queries [rows, n, hidden], keys and values [rows, width, hidden], visible [rows, n, width] -> as queries"""
-    head_size = queries.shape[-1] // heads
+    scaled = queries * (queries.shape[-1] // heads) ** -0.5
+    scores = tf.matmul(by_head(scaled, heads), by_head(keys, heads), transpose_b=True)
+    return mix(scores, by_head(values, heads), like=queries, visible=visible, keep=keep, rate=rate)
 
-    def by_head(states: tf.Tensor) -> tf.Tensor:
-        shape = tf.shape(states)
-        return tf.transpose(tf.reshape(states, [shape[0], shape[1], heads, head_size]), [0, 2, 1, 3])
 
-    scores = tf.matmul(by_head(queries * head_size**-0.5), by_head(keys), transpose_b=True)
+def by_head(states: tf.Tensor, heads: int) -> tf.Tensor:
+    """[rows, n, hidden] -> [rows, heads, n, hidden / heads]"""
+    shape = tf.shape(states)
+    return tf.transpose(tf.reshape(states, [shape[0], shape[1], heads, states.shape[-1] // heads]), [0, 2, 1, 3])
+
+
+def mix(
+    scores: tf.Tensor, values: tf.Tensor, *, like: tf.Tensor, visible: tf.Tensor, keep: tf.Tensor | None, rate: float
+) -> tf.Tensor:
+    """Weigh each head's values by the softmax of its scores, and join the heads, in the shape of `like`."""
     scores = tf.cast(scores, tf.float32) + tf.where(visible, 0.0, -1e9)[:, None]
-    shares = drop(tf.cast(tf.nn.softmax(scores), queries.dtype), keep, rate)
-    mixed = tf.transpose(tf.matmul(shares, by_head(values)), [0, 2, 1, 3])
-    return tf.ensure_shape(tf.reshape(mixed, tf.shape(queries)), queries.shape)
+    shares = drop(tf.cast(tf.nn.softmax(scores), values.dtype), keep, rate)
+    mixed = tf.transpose(tf.matmul(shares, values), [0, 2, 1, 3])
+    return tf.ensure_shape(tf.reshape(mixed, tf.shape(like)), like.shape)
 
 
 def take(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:

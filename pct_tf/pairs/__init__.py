@@ -10,7 +10,7 @@ A pair table has a RangeIndex and these columns:
 """
 
 from pct_tf.pairs.options import ReadOptions
-from pct_tf.pairs.reader import Chunk, file_labels, read_pairs, stream_pairs
-from pct_tf.pairs.samples import hold_out, sample_rows, sample_shots
+from pct_tf.pairs.reader import Chunk, file_labels, read_pairs, read_with_task, stream_pairs
+from pct_tf.pairs.samples import hold_out, sample_evenly, sample_rows, sample_shots, split_folds
 from pct_tf.pairs.table import NO_LABEL, pair_keys, table_hash
 from pct_tf.pairs.writer import check_output_path, write_predictions

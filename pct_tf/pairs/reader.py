@@ -11,12 +11,12 @@ from pct_tf.errors import InputError, option
 from pct_tf.pairs.blocks import PLACEHOLDER, read_blocks
 from pct_tf.pairs.columns import find_columns, label_names_column
 from pct_tf.pairs.grid import Grid, cell_text, shorten
-from pct_tf.pairs.labels import distinct_labels, label_names, match_labels, names_beside
+from pct_tf.pairs.labels import distinct_labels, label_names, match_labels, names_beside, tidy_label
 from pct_tf.pairs.options import DEFAULT_OPTIONS, ReadOptions
 from pct_tf.pairs.sources import Source, open_grid
 from pct_tf.pairs.table import NO_LABEL, stack, take
 from pct_tf.progress import notice
-from pct_tf.tasks import Task
+from pct_tf.tasks import Task, load_task
 
 _BLOCK_ROWS = 8192
 
@@ -49,6 +49,8 @@ class Reading:
     positions: np.ndarray
     total_rows: int
     labels: Sequence[str]
+    # Whether the source numbers its labels, and so gives them an order.
+    numbered: bool
     form: dict[str, str]
     columns: dict[str, str]
     # For each reason, how many rows were left out and where the first ones are.
@@ -100,6 +102,24 @@ def file_labels(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> tuple
     codes = pd.concat([reading.pairs["language"], reading.pairs["premise_language"]])
     counts = codes[codes != ""].value_counts(sort=False).to_dict()
     return list(reading.labels), sorted(counts, key=lambda code: -counts[code])
+
+
+def read_with_task(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> tuple[pd.DataFrame, Task]:
+    """The usable pairs of a source that comes with no task, and a task of its labels and its commonest language.
+
+    Named labels are sorted, so that a file with its rows in another order gives its probabilities in the same one.
+    """
+    reading = examine(source, None, options, labelled=True)
+    reading.announce()
+    require_pairs(reading)
+    if len(reading.labels) < 2:
+        raise InputError(f"every pair of {reading.name} has the label {reading.labels[0]!r}. Add some with another.")
+    labels = list(reading.labels) if reading.numbered else sorted(reading.labels, key=str.casefold)
+    pairs, position = reading.pairs, {label: index for index, label in enumerate(labels)}
+    language = pairs["language"].replace("", "en").mode()[0]
+    filled = {name: pairs[name].replace("", language) for name in ("language", "premise_language")}
+    pairs = pairs.assign(label=np.array([position[label] for label in reading.labels])[pairs["label"]], **filled)
+    return pairs, load_task({"name": "pairs", "labels": labels, "source_language": language})
 
 
 def stream_pairs(
@@ -176,6 +196,7 @@ def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled
         positions=kept,
         total_rows=len(table),
         labels=labels,
+        numbered=not any(character.isalpha() for text in written for character in tidy_label(text)),
         form=grid.form,
         columns={role: grid.columns[index] for role, index in roles.items()},
         left_out={reason: _some_places(grid, rows) for reason, rows in left_out.items()},

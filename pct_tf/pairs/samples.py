@@ -27,6 +27,28 @@ def sample_rows(table: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
     return take(table, np.sort(shuffled(range(len(table)), seed)[:n]))
 
 
+def sample_evenly(table: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
+    """At most `n` rows, in their order, shared among the labels as evenly as their counts allow."""
+    order = shuffled(range(len(table)), seed)
+    place_in_label = table.iloc[order].groupby("label").cumcount().to_numpy()
+    return take(table, np.sort(order[np.argsort(place_in_label, kind="stable")[:n]]))
+
+
+def split_folds(table: pd.DataFrame, count: int, seed: int) -> np.ndarray:
+    """Each row's fold, with each label spread evenly. Rows that share a premise stay together, if there are premises
+    enough for every fold to leave some of each label.
+    """
+    labels = table["label"].to_numpy()
+    for groups in (_groups(table), np.arange(len(table))):
+        order = shuffled(range(groups.max() + 1), seed)
+        # A group goes by its rarest label.
+        rarest = pd.Series(np.bincount(labels)[labels] * (labels.max() + 1) + labels).groupby(groups).min().to_numpy()
+        folds = np.argsort(order[np.argsort(rarest[order], kind="stable")])[groups] % count
+        if pd.Series(folds).groupby(labels).nunique().min() > 1 and len(np.unique(folds)) >= count / 2:
+            break
+    return folds
+
+
 def sample_shots(table: pd.DataFrame, task: Task, k: int, seed: int, *, draw: int = 0) -> pd.DataFrame:
     """`k` pairs of each label in each language. With one seed, draws 0 and 1 have no pair in common."""
     check_count(k, option("shots"))

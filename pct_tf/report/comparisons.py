@@ -60,7 +60,7 @@ def _fair(system: System, other: System) -> bool:
     """Whether two systems may be compared unasked. An ablation of one few-shot preset says nothing of the other."""
     crossed = {system.preset, other.preset} == set(counterparts.PAPER_FEWSHOT_PRESETS)
     ablated = any(counterparts.variants(each.results[0]) for each in (system, other))
-    return _overlap(system, other) and not (crossed and ablated)
+    return _overlap(system, other) and not (crossed and ablated) and system.has_head_start == other.has_head_start
 
 
 def _nearest(system: System, candidates: list[System], preferred: list[System]) -> System | None:

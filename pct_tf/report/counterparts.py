@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+from pct_tf.analysis.origins import describe_origin, leak_warning
 from pct_tf.analysis.published import PAPERS, PublishedRow, published_rows
 from pct_tf.analysis.results import Result
 
@@ -120,6 +121,8 @@ def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
     if own := run.get("own_method"):
         settings = f", with {describe_settings(own['settings'])}" if own.get("settings") else ""
         notes.append(f"The method {run['method']} is the class {own['class']}{settings}.")
+    if origin := run.get("origin"):
+        notes += filter(None, [describe_origin(origin), leak_warning(origin, test)])
     if size := sample_size(result):
         notes.append(f"Scored on a sample of {size:,} pairs a language.")
     if test.get("complete") is False:
@@ -133,6 +136,10 @@ def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
         notes.append(f"Fine-tuned from {run['continued_from']}.")
     if test.get("calibrated"):
         notes.append("Calibrated on unlabelled text in each language, which the papers do not use.")
+    if threshold := test.get("threshold"):
+        notes.append(
+            f"The label {threshold['label']} is answered from a probability of {threshold['probability']:.4g}."
+        )
     if test.get("answers") == "vocabulary":
         notes.append("Answers came from the whole vocabulary, so a word that is no label word is an error.")
     if counterpart is None:
@@ -160,7 +167,11 @@ def _same_experiment(row: PublishedRow, result: Result) -> bool:
     # The `fewshot` preset is measured against the paper's best at the same K, whichever method it builds on.
     method = "pct" if run.get("preset") == FEWSHOT_PRESET and run.get("shots") else run.get("method")
     ours = (method, model_name(result), run.get("shots"), test.get("source"), test.get("scenario", "transfer"))
-    if built_in_method(run) is None or ours != (row.method, row.model, row.shots, row.dataset, row.scenario):
+    if (
+        built_in_method(run) is None
+        or run.get("origin")
+        or ours != (row.method, row.model, row.shots, row.dataset, row.scenario)
+    ):
         return False
     if variants(result) != ([row.variant] if row.variant else []):
         return False

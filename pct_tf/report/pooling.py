@@ -9,7 +9,7 @@ from pct_tf.analysis.results import Result
 from pct_tf.report import counterparts
 from pct_tf.report.systems import System, seed_of, settings_of
 
-_METHODS = {"bilstm": "BiLSTM", "attention": "attention"}
+_METHODS = {"bilstm": "BiLSTM", "attention": "attention", "nli": "NLI read-out"}
 
 
 def gather_systems(results: Sequence[Result], known: Sequence[Result]) -> list[System]:
@@ -59,7 +59,10 @@ def _configuration(result: Result, known: Sequence[Result]) -> str:
 
 def _testing(result: Result) -> list[Any]:
     """Which pairs were scored, and how they were asked."""
-    return [result["test"].get(key) for key in ("pair_hashes", "scenario", "templates", "answers", "calibrated")]
+    return [
+        result["test"].get(key)
+        for key in ("pair_hashes", "scenario", "templates", "answers", "calibrated", "threshold")
+    ]
 
 
 def _training(result: Result) -> list[Any]:
@@ -70,7 +73,7 @@ def _training(result: Result) -> list[Any]:
         data.pop("train_hash", None)  # the seed may choose the pairs
     # A result from before a setting existed was made with that setting off.
     settings = {key: value for key, value in settings_of(run).items() if value}
-    keys = ("task", "method", "own_method", "model", "preset", "shots", "changed")
+    keys = ("task", "method", "own_method", "model", "preset", "shots", "changed", "origin")
     return [*(run.get(key) for key in keys), settings, data]
 
 
@@ -102,14 +105,16 @@ def _series(system: System, several_models: bool, both_presets: bool) -> str:
         method = (
             "fewshot recipe" if system.preset == counterparts.FEWSHOT_PRESET else _METHODS.get(method, method.upper())
         )
+    origin = system.run.get("origin") or {}
     parts = [
-        method,
+        "imported" if origin.get("imported") else method,
         both_presets and system.preset in counterparts.PAPER_FEWSHOT_PRESETS and system.preset,
-        several_models and counterparts.model_name(result),
+        (several_models or origin) and counterparts.model_name(result),
         *counterparts.variants(result),
         counterparts.partly_trained(result) and f"{system.train_rows or 0:,} pairs",
         system.run.get("continued_from") and "fine-tuned",
         result["test"].get("calibrated") and "calibrated",
+        result["test"].get("threshold") and "with a threshold",
         result["test"].get("answers") == "vocabulary" and "whole vocabulary",
     ]
     return ", ".join(part for part in parts if part)

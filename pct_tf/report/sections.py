@@ -97,6 +97,7 @@ def _order(result: Result) -> tuple[object, ...]:
     return (
         result["test"].get("split") != "test",
         result["test"].get("scenario", "transfer") != "transfer",
+        bool(run.get("origin")),
         run.get("shots") or np.inf,
         run.get("model") or "~",
         run.get("preset") == counterparts.FEWSHOT_PRESET,

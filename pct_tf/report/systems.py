@@ -47,6 +47,11 @@ class System:
         return self.results[0]["run"]
 
     @property
+    def has_head_start(self) -> bool:
+        """Whether it began as a trained classifier, and so has learned from pairs that the other systems lack."""
+        return bool(self.run.get("origin"))
+
+    @property
     def groups(self) -> list[str]:
         return list(self.results[0]["languages"])
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from pct_tf.analysis.origins import NO_EQUAL
 from pct_tf.analysis.scoring import mean_of_known
 from pct_tf.analysis.statistics import REPLICATES
 from pct_tf.analysis.terminal import COLLAPSE_KEY, COLLAPSE_MARK, percent, percent_range
@@ -38,7 +39,10 @@ class TextTable:
 
     @property
     def bold_key(self) -> list[str]:
-        return ["Bold is the best of these systems, among those with the same K if they have one."] if self.bold else []
+        key = "Bold is the best of these systems, among those with the same K if they have one."
+        if any(NO_EQUAL in note for note in self.footnotes):
+            key += " One that began as a trained classifier does not compete."
+        return [key] if self.bold else []
 
 
 def section_tables(section: Section) -> list[TextTable]:
@@ -120,7 +124,7 @@ def _accuracies(section: Section, system: System) -> list[str]:
 
 def _best(systems: dict[int, System], column: int, figure: Callable[[System], float]) -> set[tuple[int, int]]:
     """Find the cells with the highest figure, as printed, at each K that has rivals. `systems` is by row."""
-    cells = set()
+    cells, systems = set(), {row: system for row, system in systems.items() if not system.has_head_start}
     for shots in {system.shots for system in systems.values()}:
         rivals = {row: float(percent(figure(system))) for row, system in systems.items() if system.shots == shots}
         if len(rivals) > 1:

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from pct_tf import analysis, corpus
+from pct_tf.analysis.origins import leak_warning
 from pct_tf.errors import DamagedFile, InputError, option, unknown
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, table_hash, write_predictions
 from pct_tf.pairs.labels import merge_labels
@@ -19,6 +20,7 @@ from pct_tf.progress import notice
 from pct_tf.run.basis import Basis, changes, digest, remember_weights, run_basis
 from pct_tf.run.calibration import Calibration
 from pct_tf.run.folder import RunFolder
+from pct_tf.run.threshold import Threshold, decide
 from pct_tf.tasks import Task
 
 
@@ -76,6 +78,7 @@ def evaluate(
     request: Request,
     asking: dict[str, Any],
     calibration: Calibration,
+    threshold: Threshold | None,
     logits_of: Callable[[pd.DataFrame], np.ndarray],
     store: bool,
     rescore: bool,
@@ -92,6 +95,12 @@ def evaluate(
     test["also_in_training"] = None if trained_on is None else int(np.isin(pair_keys(table), trained_on).sum())
     if test["also_in_training"]:
         notice(f"{test['also_in_training']:,} of the {len(table):,} test pairs are also training pairs.")
+    if warning := leak_warning(folder.record().get("origin"), test):
+        notice(warning)
+    if threshold:
+        test["threshold"] = threshold.to_json()
+        if chose := int(np.isin(pair_keys(table), np.array(threshold.pair_keys, np.uint64)).sum()):
+            notice(f"{chose:,} of the {len(table):,} test pairs chose the threshold, so they flatter its precision.")
 
     path = folder.evaluations / f"{_name(table, test, calibration)}.json"
     # The name stands for the pairs' text and how they are asked. Their ids and groups decide the intervals.
@@ -100,14 +109,21 @@ def evaluate(
         return stored
     history = folder.history()
     logits = logits_of(table)
-    table = table.assign(prediction=np.array([*positions, -1])[logits.argmax(1)])
-    result = analysis.make_result(table, merged.labels, run=_run_summary(folder), test=test, history=history)
+    probabilities = softmax(logits[:, : len(task.labels)].astype(float), axis=1)
+    answers = decide(probabilities, task.labels, threshold) if threshold else logits.argmax(1)
+    table = table.assign(prediction=np.array([*positions, -1])[answers])
+    scored = probabilities @ np.eye(len(merged.labels))[positions]
+    result = analysis.make_result(
+        table, merged.labels, run=_run_summary(folder), test=test, history=history, probabilities=scored
+    )
     result["basis"] = basis
     if store:
         try:
             with folder.locked(wait_seconds=10):
                 path.parent.mkdir(exist_ok=True)
-                write_predictions(path.with_suffix(".csv"), [_predictions(table, logits, task.labels, merged.labels)])
+                write_predictions(
+                    path.with_suffix(".csv"), [_predictions(table, probabilities, task.labels, merged.labels)]
+                )
                 analysis.write_result(path, result)
                 remember_weights(folder)
         except (OSError, InputError) as error:
@@ -174,14 +190,15 @@ def _run_summary(folder: RunFolder) -> dict[str, Any]:
             name: record.get(name)
             for name in ("preset", "changed", "data", "train_seconds", "peak_memory_gb", "hardware")
         },
+        **({"origin": record["origin"]} if record.get("origin") else {}),
     }
 
 
 def _predictions(
-    table: pd.DataFrame, logits: np.ndarray, labels: Sequence[str], scored_labels: Sequence[str]
+    table: pd.DataFrame, probabilities: np.ndarray, labels: Sequence[str], scored_labels: Sequence[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     names = np.array([*scored_labels, None], object)
-    probabilities = softmax(logits[:, : len(labels)], axis=1).astype(float).round(6)
+    probabilities = probabilities.round(6)
     pairs = table[["group", "pair_id", "premise", "hypothesis"]].assign(gold_label=names[table["label"]])
     results = {f"probability_{label}": probabilities[:, index] for index, label in enumerate(labels)}
     problem = np.where(table["prediction"].to_numpy() < 0, "the best word is no label word", np.array(None))

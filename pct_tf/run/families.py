@@ -1,11 +1,16 @@
-"""Choosing the family that a run's method belongs to."""
+"""Choosing the family that a run's method belongs to, and the checkpoint that it starts from."""
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from pct_tf.cloze.setup import make_setup
+from pct_tf.backbone.pretrained import read_config
+from pct_tf.cloze.setup import ClozeSetup, make_setup
+from pct_tf.errors import InputError
 from pct_tf.lexical.setup import read_table_and_weights
 from pct_tf.models.classifier import Classifier
+from pct_tf.nli.setup import make_nli_setup
+from pct_tf.run.folder import RunFolder
 from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Task
 
@@ -24,12 +29,56 @@ def prepare_classifier(task: Task, settings: Settings, trained: Path | None) -> 
             return LexicalClassifier(task, settings, table, weights)
 
         return build_lexical
-    # A run's model/ folder is itself a checkpoint, and loads as a pretrained one does.
-    setup = make_setup(task, settings, trained or settings.model)
+    setup = transformer_setup(task, settings, trained)
 
-    def build_cloze() -> Classifier:
+    def build_transformer() -> Classifier:
         from pct_tf.cloze.classifier import ClozeClassifier
+        from pct_tf.nli.classifier import NliClassifier
 
-        return ClozeClassifier(setup, is_trained=trained is not None)
+        return (NliClassifier if settings.method.reads_out else ClozeClassifier)(setup, is_trained=trained is not None)
 
-    return build_cloze
+    return build_transformer
+
+
+def transformer_setup(task: Task, settings: Settings, trained: Path | None) -> ClozeSetup:
+    # A run's model/ folder is itself a checkpoint, and loads as a pretrained one does.
+    model = trained or checkpoint_of(settings.model)
+    if not settings.method.reads_out:
+        return make_setup(task, settings, model)
+    base = None if trained else _run_at(settings.model)
+    cloze = make_setup(base.task(), base.settings(), model) if base and base.settings().method.has_mask else None
+    return make_nli_setup(task, settings, model, cloze)
+
+
+def checkpoint_of(model: str) -> str | Path:
+    """The folder or the hub name that holds the weights of `--model`, which may be a run."""
+    run = _run_at(model)
+    return run.trained_model() if run else model
+
+
+def origin_of(settings: Settings, earlier: RunFolder | None) -> dict[str, Any] | None:
+    """What a run records of the trained classifier that it starts from, if there is one."""
+    if settings.method.is_lexical:
+        return None
+    if before := earlier or _run_at(settings.model):
+        origin = before.record().get("origin") or (None if earlier else {"model": before.path.resolve().name})
+        return origin and {**origin, "imported": False}
+    is_classifier = any("Classification" in name for name in read_config(settings.model).get("architectures") or ())
+    return (
+        {"model": public_name(settings.model), "imported": False}
+        if is_classifier or settings.method.reads_out
+        else None
+    )
+
+
+def public_name(model: str) -> str:
+    """A hub name, or of a folder only its last name, since results get published."""
+    return Path(model).resolve().name if Path(model).is_absolute() or Path(model).exists() else model
+
+
+def _run_at(model: str) -> RunFolder | None:
+    if "://" in model or not (run := RunFolder(model)).has_record():
+        return None
+    if run.settings().method.is_lexical or run.record().get("needs_class"):
+        raise InputError(f"{model} is a run of {run.settings().method.summary}, which no other run can start from.")
+    return run

@@ -20,7 +20,15 @@ from pct_tf.progress import muted_notices, notice
 from pct_tf.run.model_files import find_damage, weights_digest
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Settings, from_mapping
-from pct_tf.storage import PARTIAL_PREFIX, read_versioned_json, remove_folder, write_bytes, write_json, write_text
+from pct_tf.storage import (
+    PARTIAL_PREFIX,
+    creating_folder,
+    read_versioned_json,
+    remove_folder,
+    write_bytes,
+    write_json,
+    write_text,
+)
 from pct_tf.tasks import Task, load_task, task_to_toml
 
 # docs/formats.md lists the keys that version 2 adds to run.json. Version 1 reads as if they were null.
@@ -45,6 +53,8 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.evaluations = self.path / "evaluations"
         self.calibration = self.path / "calibration.json"
+        self.threshold = self.path / "threshold.json"
+        self.validation = self.path / "validation.json"
         self.task_file = self.path / "task.toml"
         self._history_file = self.path / "history.csv"
         self._keys_file = self.path / "training_pairs.npy"
@@ -84,6 +94,9 @@ class RunFolder:
             values = {**values, "method": Method.from_record(values["method"], own)}
         return from_mapping(Settings, values)
 
+    def is_imported(self) -> bool:
+        return bool((self.record().get("origin") or {}).get("imported"))
+
     def state(self) -> str:
         """`new`, `training`, `trained`, or `no weights` for a trained run that lacks them."""
         records = [path for path in (self.record_file, self._first_record) if path.exists()]
@@ -107,6 +120,8 @@ class RunFolder:
 
     def history(self) -> list[dict[str, float]]:
         """Empty, with a notice, if the file is damaged: only a plot needs it."""
+        if self.is_imported():
+            return []
         with suppress(OSError, ValueError):
             table = pd.read_csv(self._history_file, dtype=float)
             if len(table) and self._history_file.read_bytes().endswith(b"\n"):
@@ -208,7 +223,7 @@ class RunFolder:
         for folder in (self.evaluations, self.checkpoints, self.path / "tensorboard", self.model):
             remove_folder(folder)
         files = (self.calibration, self.task_file, self._history_file, self._keys_file, self.digest_file)
-        for file in (*files, self._first_record, self.record_file):
+        for file in (*files, self.threshold, self.validation, self._first_record, self.record_file):
             file.unlink(missing_ok=True)
 
     def _write_task_and_keys(self, task: Task, keys: np.ndarray) -> None:
@@ -222,6 +237,13 @@ class RunFolder:
         if message not in self._noticed:
             self._noticed.add(message)
             notice(message)
+
+    def store_model(self, write: Callable[[Path], object]) -> None:
+        """Have `write` fill model/, and only then mark the run as trained."""
+        remove_folder(self.model)
+        with creating_folder(self.model) as partial:
+            write(partial)
+        self.update(state="trained", model_files={path.name: path.stat().st_size for path in self.model.iterdir()})
 
     def update(self, **changes: Any) -> None:
         write_json(self.record_file, {**self.record(), **changes})

@@ -17,6 +17,7 @@ from pct_tf.run.families import prepare_classifier
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.model_files import file_stamps
 from pct_tf.run.own_method import find_method
+from pct_tf.run.threshold import Threshold
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Execution
 
@@ -63,6 +64,9 @@ class Trained:
                 f"Calibrate them again, with {option('replace', True)}."
             )
         return calibration
+
+    def threshold(self) -> Threshold | None:
+        return Threshold.read(self.folder.threshold, self.task.labels)
 
     def predictor(self) -> "Predictor":
         """Load the model, on the first call."""

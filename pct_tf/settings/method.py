@@ -27,7 +27,7 @@ class Method:
     # The rest is for the package itself.
     # A user's class is known by this name, also where a run is opened without it.
     class_name: str = ""
-    # "masked-lm" or "classifier" for a transformer; "bilstm" or "attention" over word vectors.
+    # "masked-lm", "classifier" or "read-out" for a transformer; "bilstm" or "attention" over word vectors.
     kind: str = "masked-lm"
     # The prompt to use, "soft" or "mixed". Soft tokens are inserted if it has none.
     prompt: str | None = None
@@ -63,6 +63,11 @@ class Method:
         return self.kind == "masked-lm"
 
     @property
+    def reads_out(self) -> bool:
+        """Whether it starts from a trained classifier, and reads the task's labels from that one's answer."""
+        return self.kind == "read-out"
+
+    @property
     def summary(self) -> str:
         own = f" (class {self.class_name}, settings {json.dumps(self.settings)})" if self.class_name else ""
         return f"the method {self.name}{own}"
@@ -91,13 +96,22 @@ METHODS = {
         _baseline("dp", "a discrete prompt (Zhao and Schütze 2021)"),
         _baseline("sp", "a soft prompt (Zhao and Schütze 2021)", prompt="soft"),
         _baseline("mp", "a mixed prompt (Zhao and Schütze 2021)", prompt="mixed"),
+        Method(
+            "nli",
+            cross_lingual=False,
+            kind="read-out",
+            fewshot_preset="nli",
+            fullshot_preset="nli",
+            description="a linear read-out of an NLI model",
+        ),
         *(
             Method(name, kind=name, fewshot_preset=name, fullshot_preset=name, description=description)
             for name, description in (("bilstm", "a BiLSTM"), ("attention", "decomposable attention"))
         ),
     )
 }
-TRANSFORMER_METHODS = tuple(name for name, method in METHODS.items() if not method.is_lexical)
+# Those that Qi et al. compare.
+TRANSFORMER_METHODS = tuple(name for name, method in METHODS.items() if not (method.is_lexical or method.reads_out))
 LEXICAL_METHODS = tuple(name for name, method in METHODS.items() if method.is_lexical)
 
 

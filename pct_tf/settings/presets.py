@@ -6,11 +6,10 @@ from typing import Any
 
 from pct_tf.errors import InputError, option, unknown
 from pct_tf.settings.method import as_method
-from pct_tf.settings.settings import Settings, from_mapping
+from pct_tf.settings.settings import NLI_MODEL, Settings, from_mapping
+from pct_tf.settings.sizing import FEW_PAIRS, MANY_PAIRS
 from pct_tf.tasks import Task
 
-# A user's file with at most this many pairs gets a few-shot recipe unless a preset is named.
-FEW_PAIRS = 1000
 # The paper has one recipe for its base model, with 12 layers, and another for its large ones, with 24.
 _LARGE_LAYERS = 24
 
@@ -27,6 +26,17 @@ _ZHAO = {
 _ZHAO_PROMPT = {**_ZHAO, "batch_size": 12, "l2": 0.01, "clip_norm": 1.0, "softmax": "labels"}
 _WORD_VECTORS = {"hidden_size": 200, "batch_size": 128, "schedule": "plateau", "keep": "best"}
 _BILSTM, _ATTENTION = ({**_WORD_VECTORS, "method": method} for method in ("bilstm", "attention"))
+_FROM_CLASSIFIER = {
+    "batch_size": 16,
+    "warmup": 0.1,
+    "clip_norm": 1.0,
+    "recut_batches": True,
+    "freeze_embeddings": True,
+    "balance_labels": True,
+    "auto_bfloat16": True,
+}
+# The settings of an imported run, which serve when another run goes on from it.
+IMPORTED = {**_FROM_CLASSIFIER, "method": "ft", "epochs": 3, "learning_rate": 2e-5}
 
 PRESETS: dict[str, Mapping[str, Any]] = {
     "paper-fullshot": {"learning_rate": 5e-5, "batch_size": 64, "epochs": 2, "warmup": 0.1},
@@ -44,6 +54,8 @@ PRESETS: dict[str, Mapping[str, Any]] = {
         "softmax": "labels",
         "freeze_embeddings": True,
         "match_share": 0.8,
+        "fit_match_share": True,
+        "balance_labels": True,
         "fresh_templates": True,
         "recut_batches": True,
         "batch_size": 8,
@@ -52,6 +64,17 @@ PRESETS: dict[str, Mapping[str, Any]] = {
         "epochs": 10,
         "calibration_pairs": 200,
     },
+    # sizing.py gives it epochs when there are pairs enough.
+    "nli": {
+        **_FROM_CLASSIFIER,
+        "method": "nli",
+        "model": NLI_MODEL,
+        "max_length": 256,
+        "epochs": 0,
+        "learning_rate": 5e-5,
+        "freeze_layers": 0.5,
+        "keep": "best",
+    },
     "bilstm": {**_BILSTM, "learning_rate": 2e-3, "epochs": 10},
     "attention": {**_ATTENTION, "learning_rate": 1e-3, "epochs": 10},
     # Table 4.3 of the dissertation.
@@ -59,7 +82,11 @@ PRESETS: dict[str, Mapping[str, Any]] = {
     "dalli-attention": {**_ATTENTION, "optimizer": "adagrad", "learning_rate": 0.1, "dropout": 0.3, "epochs": 1000},
 }
 # They describe the earlier run's data, not its model.
-_NOT_INHERITED = ("shots", "max_train", "train_languages", "corpus", "scenario")
+_NOT_INHERITED = ("shots", "max_train", "train_languages", "corpus", "scenario", "hold_out")
+# A value given for the first of these is meant as it stands, so it turns the second off.
+_OVERRULED = {"match_share": "fit_match_share", "precision": "auto_bfloat16"}
+# Settings that matter only where a pair is asked in two templates, as the `fewshot` recipe seldom does.
+_OF_TWO_QUESTIONS = {"consistency_weight", "template_sampling"}
 # Every report shows these, so they never count as changes to a preset.
 _ALWAYS_SHOWN = ("seed", "method", "model", "shots", "continue_from", "vectors")
 
@@ -73,8 +100,9 @@ def default_preset(
     task: Task, overrides: Mapping[str, Any], own_pairs: int | None, count_layers: Callable[[str], int]
 ) -> str:
     """The preset of a run that names none. `own_pairs` is the size of the user's file, if there is one."""
-    method = as_method(overrides.get("method", "pct"))
-    if "shots" in overrides or (own_pairs is not None and own_pairs <= FEW_PAIRS):
+    method = as_method(overrides.get("method", "pct" if task.has_prompt else "nli"))
+    is_plain_pct = method.name == "pct" and not _OF_TWO_QUESTIONS & overrides.keys()
+    if "shots" in overrides or (own_pairs is not None and own_pairs <= (MANY_PAIRS if is_plain_pct else FEW_PAIRS)):
         return method.fewshot_preset or ("paper-fewshot" if own_pairs is None else "fewshot")
     if method.fullshot_preset:
         return method.fullshot_preset
@@ -96,7 +124,13 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
     # A preset's prompt is a preference: a task that lacks it is asked in its own words.
     if values.get("prompt") not in task.prompts:
         values.pop("prompt", None)
+    values |= {other: False for name, other in _OVERRULED.items() if name in overrides}
     settings = from_mapping(Settings, {**values, **overrides})
+    if method.has_mask and not task.has_prompt:
+        raise InputError(
+            f"the method {method.name} needs a task with label words and a template: give one with "
+            f"{option('task', flag='--task FILE')}. The methods nli and ft need none."
+        )
     prompt = task.prompt(settings.prompt)
     if settings.match_share and not (method.has_mask and prompt.masks_between_sentences):
         if "match_share" in overrides:

@@ -12,6 +12,7 @@ from pct_tf.errors import InputError, option, unknown
 from pct_tf.settings.method import METHODS, Method, as_method
 
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
+NLI_MODEL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 # With fewer pairs of a language, their chance mix of labels outweighs the bias that is being measured.
 FEWEST_CALIBRATION_PAIRS = 20
 
@@ -24,7 +25,9 @@ def _field(default: Any, meaning: str, **limits: Any) -> Any:
 @dataclass(frozen=True)
 class Settings:
     method: Method = _field(METHODS["pct"], f"what to train: {', '.join(METHODS)}, or MODULE:NAME of your own Method")
-    model: str = _field(DEFAULT_MODEL, "an XLM-R checkpoint: a folder, or a hub name with an optional @revision")
+    model: str = _field(
+        DEFAULT_MODEL, "an XLM-R or DeBERTa checkpoint: a folder, a run, or a hub name with an optional @revision"
+    )
     continue_from: str | None = _field(None, "start from this trained run's weights and settings")
     seed: int = _field(
         1, "decides the order of pairs, the templates drawn, dropout and new weights", least=0, below=2**24
@@ -41,9 +44,10 @@ class Settings:
     scenario: str | None = _field(
         None, "train on the benchmark's dev split in this scenario", choices=("transfer", "translate-test", "cross")
     )
-    dev_share: float = _field(0.2, "the share held out when dev pairs are needed and none are given", above=0, below=1)
+    dev_share: float = _field(0.2, "with no dev pairs given, hold out this share of the pairs", above=0, below=1)
+    hold_out: bool = _field(False, "hold out dev pairs even if the recipe needs none; --dev-share implies it")
 
-    epochs: int = _field(2, "passes over the training pairs", least=1)
+    epochs: int = _field(2, "passes over the training pairs; with 0, nli fits only its read-out", least=0)
     batch_size: int = _field(64, "pairs in one update, over all devices", least=1)
     optimizer: str = _field("adam", "the optimizer", choices=("adam", "rmsprop", "adagrad"))
     learning_rate: float = _field(5e-5, "the highest learning rate", above=0)
@@ -55,7 +59,9 @@ class Settings:
     dropout: float = _field(0.1, "the dropout rate", least=0, below=1)
     keep: str = _field("last", "keep the last epoch's weights, or the best on the dev pairs", choices=("last", "best"))
     recut_batches: bool = _field(False, "cut new batches each epoch")
+    balance_labels: bool = _field(False, "weigh each label alike in the loss and on dev, however rare it is")
     precision: str = _field("float32", "of the encoder's arithmetic", choices=("float32", "bfloat16", "float16"))
+    auto_bfloat16: bool = _field(False, "take training steps in bfloat16 on devices where that is faster")
 
     max_length: int = _field(128, "tokens in a question; for word-vector models, words in a sentence", least=8)
     prompt: str = _field("default", "which of the task's prompts to use")
@@ -66,9 +72,11 @@ class Settings:
     )
     fresh_templates: bool = _field(False, "draw the augmented question's language anew each epoch")
     freeze_embeddings: bool = _field(False, "leave the embedding layer as it was pretrained")
+    freeze_layers: float = _field(0.0, "the share of layers, from the bottom, left as pretrained", least=0, below=1)
     match_share: float = _field(
         0.0, "the token match's share of the label logits; the cloze answer has the rest", least=0, below=1
     )
+    fit_match_share: bool = _field(False, "let the training pairs lower that share")
     calibration_pairs: int = _field(
         0, "with --data-dir, calibrate on this many dev pairs of each language, labels unread", least=0
     )
@@ -81,6 +89,8 @@ class Settings:
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", as_method(self.method))
         _check_fields(self)
+        if not self.epochs and not self.method.reads_out:
+            raise InputError(f"epochs must be at least 1 for the method {self.method.name}, not 0.")
         if self.schedule == "plateau" and self.warmup:
             raise InputError(f"the plateau schedule has no warm-up. Pass {option('warmup', 0)}.")
         if self.corpus and self.scenario:
@@ -88,7 +98,7 @@ class Settings:
 
     @property
     def needs_dev(self) -> bool:
-        return self.keep == "best" or self.schedule == "plateau"
+        return self.hold_out or (self.epochs > 0 and (self.keep == "best" or self.schedule == "plateau"))
 
     @property
     def templates(self) -> str:

@@ -2,5 +2,5 @@
 
 from pct_tf.tasks.languages import normalize_language
 from pct_tf.tasks.task import LabelWord, Prompt, Task
-from pct_tf.tasks.task_file import load_task, task_to_toml
-from pct_tf.tasks.template import Placeholder, Template
+from pct_tf.tasks.task_file import TaskSource, load_task, task_to_toml
+from pct_tf.tasks.template import PLAIN_PAIR, Placeholder, Template

@@ -49,6 +49,11 @@ class Task:
     # For proportional and inverse template sampling.
     template_weights: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def has_prompt(self) -> bool:
+        """False for a task that is only a list of labels, which serves every method with no mask."""
+        return bool(self.prompt().words)
+
     def prompt(self, name: str = DEFAULT_PROMPT) -> Prompt:
         if name not in self.prompts:
             raise unknown(f"prompt of task {self.name}:", name, self.prompts)

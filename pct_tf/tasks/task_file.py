@@ -2,6 +2,7 @@
 
 import math
 import tomllib
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from pct_tf.errors import InputError, unknown
 from pct_tf.storage import check_format_version
 from pct_tf.tasks.languages import normalize_language
 from pct_tf.tasks.task import DEFAULT_PROMPT, LabelWord, Prompt, Task
-from pct_tf.tasks.template import Template
+from pct_tf.tasks.template import PLAIN_PAIR, Template
 
-FORMAT_VERSION = 1
+# Version 2 may leave out `words` and `templates`. A task that has them is still written as version 1.
+FORMAT_VERSION = 2
 BUILT_IN = ("xnli", "pawsx")
+TaskSource = str | Path | Mapping[str, Any] | Task
 
 _PROMPT_KEYS: dict[str, type] = {"templates": dict, "words": dict, "strip_final_punctuation": bool}
 _TASK_KEYS: dict[str, type] = {
@@ -33,10 +36,19 @@ _TASK_KEYS: dict[str, type] = {
 _KINDS = {dict: "a table", list: "a list", str: "text", int: "a whole number", bool: "true or false"}
 
 
-def load_task(source: "str | Path | Task") -> Task:
-    """Load a built-in task by name, or a task file by path."""
+def load_task(source: TaskSource) -> Task:
+    """Load a built-in task by name, a task file by path, or a dict with a task file's keys."""
     if isinstance(source, Task):
         return source
+    if isinstance(source, Mapping):
+        try:
+            # Through TOML, so that it holds nothing that a run could not store.
+            content = tomllib.loads(tomli_w.dumps(source))
+        except TypeError as error:
+            raise InputError(
+                f"the task must hold only text, numbers, lists and dicts with text keys: {error}."
+            ) from None
+        return _checked(content, "task", "the task")
     if source in BUILT_IN:
         return _task(_built_in(str(source)))
     path = Path(source)
@@ -48,14 +60,18 @@ def load_task(source: "str | Path | Task") -> Task:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
-    check_format_version(content.get("format_version", 1), FORMAT_VERSION, path)
+    return _checked(content, path.stem, path)
+
+
+def _checked(content: dict[str, Any], default_name: str, source: object) -> Task:
+    check_format_version(content.get("format_version", 1), FORMAT_VERSION, source)
     try:
         _check_keys(content, _TASK_KEYS)
         if "extends" in content:
             return _task(_extend(_built_in(content["extends"]), content))
-        return _task({"name": path.stem, **content})
+        return _task({"name": default_name, **content})
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{source}: {error}") from error
 
 
 def task_to_toml(task: Task) -> str:
@@ -71,13 +87,13 @@ def task_to_toml(task: Task) -> str:
         }
 
     content = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if task.has_prompt else FORMAT_VERSION,
         "name": task.name,
         "benchmark": task.benchmark,
         "source_language": task.source_language,
         "labels": list(task.labels),
         "label_aliases": dict(task.label_aliases),
-        **table(task.prompt()),
+        **(table(task.prompt()) if task.has_prompt else {}),
         "template_weights": dict(task.template_weights),
         "prompts": {name: table(prompt) for name, prompt in task.prompts.items() if name != DEFAULT_PROMPT},
     }
@@ -109,7 +125,10 @@ def _check_keys(table: dict[str, Any], kinds: dict[str, type]) -> None:
 def _task(content: dict[str, Any]) -> Task:
     labels = _labels(content.get("labels", []))
     source_language = normalize_language(content.get("source_language", "en"))
-    default = _prompt(content, labels, source_language, None)
+    if content.keys() & {"words", "templates", "prompts"}:
+        default = _prompt(content, labels, source_language, None)
+    else:
+        default = Prompt({source_language: PLAIN_PAIR}, words=())
     prompts = {DEFAULT_PROMPT: default}
     for name, table in content.get("prompts", {}).items():
         if name == DEFAULT_PROMPT or not isinstance(table, dict):

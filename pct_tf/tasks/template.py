@@ -62,6 +62,10 @@ class Template:
         return "<s>" + "".join(values[item] if isinstance(item, Placeholder) else item for item in self.items) + "</s>"
 
 
+# Two sentences as a sequence classifier reads them.
+PLAIN_PAIR = Template((Placeholder.PREMISE, Placeholder.SEPARATOR, Placeholder.HYPOTHESIS))
+
+
 def _item(chunk: str) -> str | Placeholder:
     if chunk in ("{{", "}}"):
         return chunk[0]

@@ -20,7 +20,7 @@ from pct_tf.progress import notice
 from pct_tf.run.model_files import is_whole
 from pct_tf.storage import creating_folder, read_versioned_json, remove_folder, write_json
 
-# Version 2 adds `is_final` and `variables` to the state.
+# Version 2 adds `is_final`, `kept_logits` and `variables` to the state.
 FORMAT_VERSION = 2
 _STATE, _RESERVE = "state.json", "reserve"
 # Variables are copied out of TensorFlow a file at a time, so this bounds the extra memory.
@@ -48,11 +48,14 @@ class Progress:
     epochs_without_gain: int = 0
     # After the last step, a checkpoint leaves out the bulk of the optimizer's state.
     is_final: bool = False
+    # The dev pairs' logits under the weights that would be kept.
+    kept_logits: list[list[float]] | None = None
 
     @property
     def kept_row(self) -> dict[str, float]:
         """The history's row for the weights that a finished run keeps."""
-        return next(row for row in self.history if row["step"] == (self.best_step or self.step))
+        kept = self.step if self.best_step is None else self.best_step
+        return next(row for row in self.history if row["step"] == kept)
 
 
 class Checkpoints:

@@ -14,7 +14,8 @@ from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.runtime import peak_memory_gb
 from pct_tf.devices.strategy import Devices
 from pct_tf.errors import InputError, option
-from pct_tf.models.batching import BatchPlan
+from pct_tf.models.batching import BatchPlan, balancing_weights
+from pct_tf.models.classifier import HeldOut
 from pct_tf.progress import muted_notices, notice, progress_bar
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.predictor import Predictor
@@ -39,14 +40,23 @@ class Trainer:
         execution: Execution,
         devices: Devices,
         folder: RunFolder,
+        earlier_pairs: int = 0,
     ) -> None:
+        """The model has already learned from `earlier_pairs` pairs that are not among these."""
+        self.earlier_pairs = earlier_pairs
+        self._cross_validated: HeldOut | None = None
         self.classifier = classifier = predictor.classifier
         self.predictor, self.data, self.folder = predictor, data, folder
         self.settings, self.execution, self.devices = settings, execution, devices
         self.batches = BatchPlan(
-            len(data.train), settings.batch_size, settings.epochs, settings.seed, settings.recut_batches
+            len(data.train),
+            settings.batch_size,
+            settings.epochs,
+            settings.seed,
+            settings.recut_batches,
+            settings.balance_labels,
         )
-        trainable = classifier.model.trainable_variables
+        trainable = classifier.model.trainable_variables if settings.epochs else []
         self.weights = trainable + classifier.model.fitted_variables
         with devices.strategy.scope():
             self.optimizer, optimizer_state = make_optimizer(settings, self.batches.steps, trainable)
@@ -64,6 +74,8 @@ class Trainer:
         if self.devices.is_chief:
             self.checkpoints.prune(progress)
         try:
+            if not progress.step:
+                self._prefit()
             if not self._finished():
                 self._steps()
             elif progress.unlogged:  # it stopped between its last step and the scoring
@@ -92,6 +104,20 @@ class Trainer:
                 "Try more epochs or pairs, or a lower learning rate."
             )
         return progress
+
+    def held_out(self) -> HeldOut | None:
+        """After `fit`, the kept weights' answers for pairs that they have not learned from, if there are any."""
+        if self.data.dev is not None and self.progress.kept_logits:
+            return HeldOut(self.data.dev, np.array(self.progress.kept_logits))
+        return None if self.settings.epochs else self._cross_validated
+
+    def _prefit(self) -> None:
+        """A model that can answer before its first step is epoch 0, and is kept unless a later epoch beats it."""
+        compute = functools.partial(self._compute, seen_before=self.settings.epochs > 0)
+        self._cross_validated = self.classifier.prefit(self.data.train, compute, self.earlier_pairs)
+        if self._cross_validated:
+            scores = {} if self.data.dev is None else self._score_dev(self.data.dev)
+            self.progress.history.append({"step": 0, "epoch": 0, **scores})
 
     def _steps(self) -> None:
         progress, execution = self.progress, self.execution
@@ -176,7 +202,8 @@ class Trainer:
     def _compute(self, output: str, pairs: pd.DataFrame, seen_before: bool) -> np.ndarray:
         """Run the model on some pairs. Notices about them, such as how many were cut, come only the first time."""
         self.classifier.announce()
-        values = self.predictor.compute(output, pairs)
+        with progress_bar("reading pairs", total=len(pairs), unit="pair", leave=False) as bar:
+            values = self.predictor.compute(output, pairs, bar.update)
         with muted_notices() if seen_before else nullcontext():
             self.classifier.announce()
         return values
@@ -184,12 +211,15 @@ class Trainer:
     def _score_dev(self, dev: pd.DataFrame) -> dict[str, float]:
         """Score the dev pairs, keep the weights if they are the best yet, and lower the rate on a plateau."""
         progress, labels = self.progress, dev["label"].to_numpy()
-        logits = self._compute("label_logits", dev, seen_before=progress.step > self.batches.steps_per_epoch)
-        accuracy = float(np.mean(logits.argmax(1) == labels))
-        loss = float(-log_softmax(logits, axis=1)[np.arange(len(dev)), labels].mean())
+        logits = self._compute("label_logits", dev, seen_before=progress.lowest_dev_loss is not None)
+        weights = balancing_weights(labels) if self.settings.balance_labels else None
+        accuracy = float(np.average(logits.argmax(1) == labels, weights=weights))
+        loss = float(np.average(-log_softmax(logits, axis=1)[np.arange(len(dev)), labels], weights=weights))
         if not math.isfinite(loss):
             raise NotFiniteError
         is_best = progress.best_score is None or [accuracy, -loss] > progress.best_score
+        if is_best or self.settings.keep == "last":
+            progress.kept_logits = logits.astype(float).round(5).tolist()
         if is_best and self.settings.keep == "best":
             progress.best_score = [accuracy, -loss]
             if self.devices.is_chief:

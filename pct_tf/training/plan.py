@@ -1,5 +1,6 @@
 """All that is decided and checked about a run before TensorFlow starts."""
 
+import dataclasses
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,13 +15,16 @@ from pct_tf.corpus import training_data
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.detection import choose
 from pct_tf.errors import DamagedFile, InputError, import_extra, option
-from pct_tf.pairs import ReadOptions, pair_keys, read_pairs
+from pct_tf.nli.setup import check_label_count, check_pair_counts
+from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, read_with_task
 from pct_tf.progress import notice
+from pct_tf.run.families import checkpoint_of, origin_of
 from pct_tf.run.folder import RunFolder, overwrite_option, task_hash
 from pct_tf.run.own_method import find_method
 from pct_tf.settings import presets
 from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS, Execution, Settings, field_names, from_mapping
-from pct_tf.tasks import Task, load_task
+from pct_tf.settings.sizing import MANY_PAIRS, sized_settings
+from pct_tf.tasks import Task, TaskSource, load_task
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class RunPlan:
     task: Task
     preset: str | None
     preset_was_named: bool
+    # The settings that followed from the number of pairs, or from other options.
+    implied: dict[str, Any]
     settings: Settings
     execution: Execution
     # The run that this one goes on from.
@@ -43,8 +49,13 @@ class RunPlan:
 
     def load_data(self) -> TrainingData:
         if self.own_train is not None:
-            return training_data.from_tables(self.task, self.settings, self.own_train, self.own_dev)
-        return training_data.from_benchmark(self.task, self.settings, self.data_dir or "")
+            data = training_data.from_tables(self.task, self.settings, self.own_train, self.own_dev)
+        else:
+            data = training_data.from_benchmark(self.task, self.settings, self.data_dir or "")
+        if self.settings.method.reads_out:
+            held_out = [data.dev] if data.dev is not None and self.own_dev is None else []
+            check_pair_counts(self.task.labels, [data.train, *held_out])
+        return data
 
     def check_same_run(self, data: TrainingData | None) -> None:
         """Refuse a folder whose run has other settings, another task or, if `data` is given, other pairs."""
@@ -73,6 +84,8 @@ class RunPlan:
         return {
             "preset": self.preset,
             "preset_was_named": self.preset_was_named,
+            "implied": self.implied,
+            "origin": origin_of(self.settings, self.earlier),
             "settings": self.settings.to_json(),
             "own_method": self.settings.method.to_record(),
             "changed": presets.changed_settings(self.task, self.preset, self.settings),
@@ -85,8 +98,13 @@ class RunPlan:
         before = self.earlier.training_keys() if self.earlier else None
         return pair_keys(data.train) if before is None else np.concatenate([before, pair_keys(data.train)])
 
+    def earlier_pairs(self, data: TrainingData) -> int:
+        """Count the pairs that the earlier run learned from, and that this one is not given."""
+        before = self.earlier.training_keys() if self.earlier else None
+        return 0 if before is None else len(np.setdiff1d(before, pair_keys(pd.concat([data.train, data.dev]))))
 
-def make_plan(task: str | Path | Task, out: str | Path, **arguments: Any) -> RunPlan:
+
+def make_plan(task: TaskSource | None, out: str | Path, **arguments: Any) -> RunPlan:
     """Take the arguments of `pct_tf.train`: check them, read the user's pairs, and work out the settings."""
     train, dev, data_dir, preset = (arguments.pop(name, None) for name in ("train", "dev", "data_dir", "preset"))
     overwrite = bool(arguments.pop("overwrite", False))
@@ -97,24 +115,47 @@ def make_plan(task: str | Path | Task, out: str | Path, **arguments: Any) -> Run
             f"if you have one, or {option('data_dir', flag='--data-dir DIR')}."
         )
     presets.check_preset(preset)
-    task, folder = load_task(task), RunFolder(out)
+    task, folder = None if task is None else load_task(task), RunFolder(out)
     folder.check_usable()
     execution, overrides = _split_options(arguments)
-    own_train, own_dev = (None if pairs is None else read_pairs(pairs, task, reading) for pairs in (train, dev))
-
     earlier = RunFolder(overrides["continue_from"]) if "continue_from" in overrides else None
+    task, own_train = _task_and_pairs(task or (earlier.task() if earlier else None), train, reading)
+    own_dev = None if dev is None else read_pairs(dev, task, reading)
+
     if earlier and earlier.task().labels != task.labels:
         raise InputError(f"{earlier.path} has the labels {earlier.task().labels}, and the task has {task.labels}.")
     if overwrite and earlier and earlier.path.resolve() == folder.path.resolve():
         raise InputError(f"a run cannot overwrite the one that it goes on from. Choose another {option('out')}.")
     state, named = "new" if overwrite else folder.state(), preset is not None
     begun = {} if state == "new" else folder.record()
+    if begun and folder.is_imported():
+        raise InputError(
+            f"{folder.path} holds an imported model. Choose another {option('out')}, and go on from this one with "
+            f"{option('continue_from', str(folder.path), flag=f'--from {folder.path}')}."
+        )
+    pair_count = _pair_count(task, overrides, own_train)
     if not named and not earlier:
         # A run goes on with the default that it began with, even if this release would choose another.
         kept = None if begun.get("preset_was_named") else begun.get("preset")
-        preset = kept or presets.default_preset(task, overrides, None if own_train is None else len(own_train), _layers)
+        preset = kept or presets.default_preset(task, overrides, None if own_train is None else pair_count, _layers)
         notice(f"no preset was named, so this run uses {preset}.")
-    settings = presets.resolve(task, preset, overrides, earlier.settings() if earlier else None)
+        if preset == "fewshot" and not begun and "method" not in overrides:
+            notice(
+                f"without a task, or with {option('method', 'nli')}, training starts from an NLI model. "
+                "On most tasks that scores higher."
+            )
+    inherited = earlier.settings() if earlier else None
+    recipe = presets.resolve(task, preset, overrides, inherited)
+    if recipe.method.reads_out:
+        check_label_count(task.labels)
+    implied = begun.get("implied") or {}
+    if not begun:
+        is_sized = recipe.method.reads_out or (own_train is not None and not named and not earlier)
+        if is_sized:
+            implied = sized_settings(presets.resolve(task, preset, {"method": recipe.method}, None), pair_count)
+        implied |= _implied_by_dev_share(recipe, own_train, own_dev) if "dev_share" in overrides else {}
+        implied = {name: value for name, value in implied.items() if name not in overrides}
+    settings = dataclasses.replace(recipe, **implied)
     preset = preset or (earlier.record()["preset"] if earlier else None)
     if begun and begun["preset"] == preset and (named or not earlier):
         settings = presets.as_begun(settings, folder.settings(), {*overrides, *begun["changed"]})
@@ -123,8 +164,43 @@ def make_plan(task: str | Path | Task, out: str | Path, **arguments: Any) -> Run
     if state != "trained" and settings.method.class_name and not settings.method.model:
         raise InputError(f"to train with {settings.method.summary}, pass it as {option('method')}.")
     return RunPlan(
-        folder, state, overwrite, task, preset, named, settings, execution, earlier, own_train, own_dev, data_dir
+        folder,
+        state,
+        overwrite,
+        task,
+        preset,
+        named,
+        implied,
+        settings,
+        execution,
+        earlier,
+        own_train,
+        own_dev,
+        data_dir,
     )
+
+
+def _task_and_pairs(task: Task | None, train: Any, reading: ReadOptions) -> tuple[Task, pd.DataFrame | None]:
+    if task is not None:
+        return task, None if train is None else read_pairs(train, task, reading)
+    if train is None:
+        raise InputError(f"{option('data_dir')} holds a task's benchmark. Name the task: {option('task', 'xnli')}.")
+    pairs, task = read_with_task(train, reading)
+    return task, pairs
+
+
+def _pair_count(task: Task, overrides: Mapping[str, Any], own_train: pd.DataFrame | None) -> int:
+    """How many pairs the run will get. A benchmark is not read yet, and counts as large."""
+    asked = Settings(**{name: overrides[name] for name in ("shots", "max_train") if name in overrides})
+    counts = [10 * MANY_PAIRS if own_train is None else len(own_train), (asked.shots or 0) * len(task.labels)]
+    return min(filter(None, [*counts, asked.max_train]))
+
+
+def _implied_by_dev_share(recipe: Settings, train: pd.DataFrame | None, dev: pd.DataFrame | None) -> dict[str, Any]:
+    if dev is None and (train is not None or recipe.scenario):
+        return {} if recipe.needs_dev and not recipe.method.reads_out else {"hold_out": True}
+    notice(f"{option('dev_share')} has no effect, since this run's dev pairs are not taken from its training pairs.")
+    return {}
 
 
 def _split_options(options: Mapping[str, Any]) -> tuple[Execution, dict[str, Any]]:
@@ -139,5 +215,5 @@ def _split_options(options: Mapping[str, Any]) -> tuple[Execution, dict[str, Any
     return execution, given
 
 
-def _layers(model: str) -> int:
-    return read_config(model)["num_hidden_layers"]
+def _layers(model: str | Path) -> int:
+    return read_config(checkpoint_of(str(model)))["num_hidden_layers"]

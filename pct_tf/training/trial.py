@@ -23,6 +23,7 @@ from pct_tf.pairs import read_pairs
 from pct_tf.run.families import prepare_classifier
 from pct_tf.run.predictor import Predictor
 from pct_tf.settings.settings import Settings
+from pct_tf.settings.sizing import sized_settings
 from pct_tf.tasks import Task, load_task
 from pct_tf.training.checkpoints import Checkpoints, Progress
 from pct_tf.training.optimizers import make_optimizer
@@ -108,6 +109,8 @@ def try_full_size(
     else:
         pairs, source = training_data.from_benchmark(task, settings, data_dir).train, f"the pairs in {data_dir}"
         count = len(pairs)
+    if not settings.epochs:
+        settings = dataclasses.replace(settings, **sized_settings(settings, count))
     yield "full size", f"{settings.model}, batch {settings.batch_size}, accumulation {accumulation}, {source}"
     with tempfile.TemporaryDirectory(prefix="pct-doctor-") as folder:
         trial = _Training(devices, task, settings, pairs, accumulation, Path(folder))

@@ -44,7 +44,7 @@ def write_tiny_model(folder: Path, task: Task, pairs: pd.DataFrame) -> None:
         num_threads=1,
         minloglevel=2,
     )
-    (folder / ARCHITECTURES[kind].tokenizer_file).write_bytes(tokenizer.getvalue())
+    (folder / ARCHITECTURES[kind].vocabulary.file).write_bytes(tokenizer.getvalue())
     config = {"model_type": kind, "vocab_size": 402, "max_position_embeddings": 130, "type_vocab_size": 1}
     config |= {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     (folder / CONFIG).write_text(json.dumps(config))

@@ -68,14 +68,15 @@ def test_a_sharded_checkpoint_loads(copy):
 def test_missing_weights_are_named(copy, dropped, message):
     rewrite(copy, lambda tensors: {name: values for name, values in tensors.items() if not name.startswith(dropped)})
     with pytest.raises(InputError, match=message):
-        Pretrained.locate(copy)
+        Pretrained.locate(copy).require_lm_head()
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"model_type": "bert"}, "is a 'bert' model"),
-        ({"vocab_size": 9}, "has shape"),
+        ({"intermediate_size": 9}, "has shape"),
+        ({"vocab_size": 9}, "more pieces than"),
         ({"hidden_act": "relu"}, "hidden_act"),
     ],
 )

@@ -134,6 +134,11 @@ def test_a_new_task_file_trains_as_it_stands(tiny_model, tmp_path, capsys):
     assert "this run uses fewshot" in output(capsys, *words, *model).err
 
 
+def test_a_new_task_gives_words_to_labels_that_are_no_piece(tiny_model):
+    text = new_task_text("tickets", ["duplicate", "not_duplicate"], "en", load_tokenizer(tiny_model))
+    assert tomllib.loads(text)["words"] == {"duplicate": "Yes", "not_duplicate": "No"}
+
+
 def test_task_check_lists_every_problem(tiny_model, tmp_path, capsys):
     (tmp_path / "bad.toml").write_text(
         'labels = ["a", "b"]\nwords = { a = "Yes", b = "No No" }\ntemplates.en = "{premise} ☃ {mask} {hypothesis}"'

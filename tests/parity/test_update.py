@@ -1,7 +1,5 @@
 """Twenty steps of the paper's recipes follow an independent PyTorch loop on the stock model."""
 
-import os
-
 import pytest
 
 from experiments import check_update
@@ -20,9 +18,7 @@ WRONG = {
 
 
 @pytest.fixture(scope="module")
-def differences(tiny_model, tmp_path_factory):
-    if "PCT_TEST_PEER_PYTHON" not in os.environ:
-        pytest.skip("set PCT_TEST_PEER_PYTHON to a Python that has torch and transformers 5")
+def differences(peer_python, tiny_model, tmp_path_factory):
     pairs, jobs, ours = tiny.labelled(tiny.make_pairs(660)), {}, {}
     for preset in check_update.RECIPES:
         jobs[preset], ours[preset] = check_update.train_ours(tmp_path_factory.mktemp(preset), tiny_model, pairs, preset)
@@ -32,7 +28,7 @@ def differences(tiny_model, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         # More threads only wait for each other on a model this small.
         patch.setenv("OMP_NUM_THREADS", "1")
-        results = check_update.train_in_pytorch(os.environ["PCT_TEST_PEER_PYTHON"], asked)
+        results = check_update.train_in_pytorch(peer_python, asked)
     return {
         case: check_update.differences(ours[cases[case][0]], theirs)
         for case, theirs in zip(cases, results, strict=True)

@@ -28,7 +28,8 @@ EDGES = pd.DataFrame(
     ],
     columns=INPUTS,
 )
-ALL = pd.concat([ORDINARY, CODES, EDGES], ignore_index=True)
+ADDED = pd.DataFrame([("The <SKU> sings dogcook.", "<SKU>man waits<SKU> <SKU>", "en")], columns=INPUTS)
+ALL = pd.concat([ORDINARY, CODES, EDGES, ADDED], ignore_index=True)
 
 # The graph-mode loader is the one that works as TensorFlow Serving does: a session, its init op, and tensor names.
 _PLAIN_TENSORFLOW = """

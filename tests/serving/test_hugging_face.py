@@ -1,7 +1,6 @@
 """The Hugging Face export, its model card, and PyTorch's reading of both."""
 
 import json
-import os
 import shutil
 
 import numpy as np
@@ -26,14 +25,12 @@ def label_logits(run, pairs):
 
 
 @pytest.mark.slow
-def test_pytorch_gives_each_methods_label_logits(make_run, tmp_path):
-    if "PCT_TEST_PEER_PYTHON" not in os.environ:
-        pytest.skip("set PCT_TEST_PEER_PYTHON to a Python that has torch and transformers 5")
-    runs = [*map(make_run, ("pct", "ft", "dp", "sp", "mp")), make_run("pct", preset="fewshot")]
+def test_pytorch_gives_each_methods_label_logits(peer_python, make_run, other_runs, tmp_path):
+    runs = [*map(make_run, ("pct", "ft", "dp", "sp", "mp")), make_run("pct", preset="fewshot"), *other_runs.values()]
     folders = [run.export(tmp_path / str(number), to="huggingface") for number, run in enumerate(runs)]
-    pairs = pd.concat([cases.ORDINARY, cases.CODES], ignore_index=True)
-    for run, logits in zip(runs, cases.in_pytorch(os.environ["PCT_TEST_PEER_PYTHON"], folders, pairs), strict=True):
-        np.testing.assert_allclose(logits, label_logits(run, pairs), atol=1e-4)
+    pairs = pd.concat([cases.ORDINARY, cases.CODES, cases.ADDED], ignore_index=True)
+    for run, logits in zip(runs, cases.in_pytorch(peer_python, folders, pairs), strict=True):
+        np.testing.assert_allclose(logits, label_logits(run, pairs), atol=1e-4, err_msg=run.path.name)
 
 
 def test_the_export_has_the_weights_templates_words_offsets_and_scores(run, tmp_path):
@@ -42,7 +39,7 @@ def test_the_export_has_the_weights_templates_words_offsets_and_scores(run, tmp_
     folder = run.export(tmp_path / "out", to="huggingface")
     np.testing.assert_equal(load_file(folder / "model.safetensors"), tiny.run_weights(run.path))
     manifest, card = json.loads((folder / "pct.json").read_bytes()), (folder / "README.md").read_text("utf-8")
-    assert (manifest["format_version"], manifest["offsets"]["de"]) == (1, [-1.0, 0.4, 0.6])
+    assert (manifest["format_version"], manifest["offsets"]["de"]) == (2, [-1.0, 0.4, 0.6])
     assert "| `de` | `{premise}{sep}Frage: {hypothesis}? Antwort: {mask}` |" in card
     assert "| `neutral` | `may` |" in card
     assert f"| `fr` | 7 | {100 * result['average']:.1f} |" in card

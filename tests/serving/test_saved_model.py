@@ -86,6 +86,26 @@ def test_the_fewshot_recipe_is_exported_with_its_token_match(make_run, tmp_path)
 
 
 @pytest.mark.slow
+def test_other_backbones_added_tokens_and_read_outs_are_exported(other_runs, tmp_path):
+    for run in other_runs.values():
+        version = run.export(tmp_path)
+        check_portable(version)
+        check_answers(LoadedModel(version).predict(cases.columns(cases.ALL)), run, cases.ALL)
+
+
+@pytest.mark.slow
+def test_both_exports_keep_a_threshold(run, tmp_path):
+    run = pct_tf.load(shutil.copytree(run.path, tmp_path / "run"))
+    before = run.predict(cases.ALL)
+    at = float(before["probability_neutral"].median()) + 1e-4
+    run.set_threshold("neutral", at=at)
+    assert run.predict(cases.ALL)["label"].tolist() != before["label"].tolist()
+    check_answers(LoadedModel(run.export(tmp_path / "export")).predict(cases.columns(cases.ALL)), run, cases.ALL)
+    manifest = json.loads((run.export(tmp_path / "model", to="huggingface") / "pct.json").read_bytes())
+    assert manifest["threshold"] == {"label": "neutral", "probability": at}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["bilstm", "attention"])
 def test_a_word_vector_model_is_exported_and_refuses_other_languages(tmp_path, method):
     options = {"vectors": made_up.write_aligned(tmp_path / "vectors"), "hidden_size": 8, "epochs": 1}
@@ -183,7 +203,7 @@ def test_a_later_or_damaged_export_is_refused(version, tmp_path):
     (copy / "saved_model.pb").write_bytes(b"damaged")
     with pytest.raises(pct_tf.InputError, match="cannot be loaded"):
         LoadedModel(copy)
-    (copy / "assets.extra/pct.json").write_text(json.dumps({"format_version": 2}))
+    (copy / "assets.extra/pct.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(pct_tf.InputError, match="Upgrade"):
         LoadedModel(copy)
 

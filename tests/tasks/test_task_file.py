@@ -67,7 +67,7 @@ def test_a_stored_task_loads_as_the_same(tmp_path, name):
         ('"Yes"', "[]", r"for the label 'sì'; found \[\]"),
         ('"Yes"', '["Yes", 3]', "for the label 'sì'; found 3"),
         ('"IT"', "3", "must be text"),
-        ("labels", "format_version = 2\nlabels", "Upgrade"),
+        ("labels", "format_version = 3\nlabels", "Upgrade"),
         ("words = {", "words = {{", "not valid TOML.*line 4"),
     ],
 )

@@ -18,6 +18,8 @@ from tests.tpu import stand_in
 RUNS = {name: {"method": name} for name in METHODS} | {
     "pct": {"preset": "paper-fullshot"},
     "fewshot": {"preset": "fewshot"},
+    "nli": {"method": "nli", "model": "classifier"},
+    "deberta": {"preset": "paper-fullshot", "model": "deberta"},
     "accumulation": {"preset": "paper-large", "accumulation": 2},
     "bfloat16": {"preset": "paper-fullshot", "precision": "bfloat16", "accumulation": 2},
 }
@@ -34,7 +36,7 @@ def train_and_predict(folder, name):
     if name in METHODS and METHODS[name].is_lexical:
         options = {**options, "vectors": folder, "hidden_size": 8}
     else:
-        options = {**options, "model": folder / "model"}
+        options = {**options, "model": folder / "models" / options.get("model", "plain")}
     pairs = tiny.labelled(tiny.make_pairs(45))
     pct_tf.train("xnli", train=pairs, out=folder / name, epochs=1, batch_size=16, **options).predict(pairs)
 
@@ -57,7 +59,9 @@ def run_unfit_step(name):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    tiny.write_checkpoint(folder / "model", layers=2)
+    tiny.write_checkpoint(folder / "models/plain")
+    tiny.write_checkpoint(folder / "models/deberta", kind="deberta-v2")
+    tiny.write_checkpoint(folder / "models/classifier", kind="deberta-v2", labels=tiny.NLI_LABELS)
     made_up.write_aligned(folder)
     lowered = {name: lowered_by(train_and_predict, folder, name) for name in RUNS}
     lowered |= {name: lowered_by(run_unfit_step, name) for name in ("string op", "boolean mask")}

@@ -29,10 +29,9 @@ def products(function):
 @pytest.mark.parametrize("name", RUNS)
 def test_training_and_prediction_stay_on_the_tpu(lowered, replicas, name):
     assert [fault for function in lowered[name] for fault in function["faults"]] == []
-    training, *predictions = (function["hlo"] for function in lowered[name])
-    # The token match is fitted from a function of its own.
-    assert len(predictions) >= (2 if name == "fewshot" else 1)
-    assert "tf.aliasing_output" in training, "no variable is updated"
+    [training] = (function["hlo"] for function in lowered[name] if "tf.aliasing_output" in function["hlo"])
+    # The token match and the read-out are each fitted from a function of their own.
+    assert len(lowered[name]) >= (3 if name in ("fewshot", "nli") else 2)
     assert "mhlo.cross-replica-sum" in training
 
 

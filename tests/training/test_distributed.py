@@ -82,6 +82,16 @@ def test_logical_devices_reach_the_same_weights(start, single, tiny_model, tmp_p
 
 
 @pytest.mark.slow
+def test_a_read_out_of_deberta_is_the_same_on_two_devices(start, tiny_nli, tmp_path):
+    flags = ["--method", "nli", "--model", tiny_nli, "--keep", "last"]
+    for process in [start(tmp_path / str(devices), devices, flags=flags) for devices in (1, 2)]:
+        result = processes.finish(process)
+        assert result.returncode == 0, result.stderr
+    one, two = (pd.read_csv(next(tmp_path.glob(f"{n}/evaluations/*.csv"))).filter(like="probability_") for n in (1, 2))
+    np.testing.assert_allclose(one, two, atol=1e-3)
+
+
+@pytest.mark.slow
 def test_two_workers_reach_the_same_weights(start, single, tiny_model, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second)]}

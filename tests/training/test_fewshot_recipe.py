@@ -6,10 +6,11 @@ import pytest
 from scipy.special import softmax
 
 import pct_tf
-from pct_tf.cloze.match_fit import fit_match
+from pct_tf.cloze.match_fit import fit_match, fit_share
 from pct_tf.settings import presets
 from pct_tf.tasks import load_task
 from pct_tf.training import loop
+from pct_tf.training.plan import make_plan
 from tests import tiny
 
 XNLI, ROWS = load_task("xnli"), tiny.labelled(tiny.make_pairs(12))
@@ -27,6 +28,37 @@ def test_the_fit_recovers_the_rule_that_drew_the_labels():
 def test_equal_scores_give_the_labels_shares_even_if_one_has_no_pair():
     slopes, intercepts = fit_match(np.full(40, 0.3, np.float32), np.array([0] * 30 + [1] * 10), 3)
     np.testing.assert_allclose(softmax(0.9 * slopes + intercepts), [0.75, 0.25, 0], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("gap", "cloze_margin", "least", "most"), [(2, 30, 0.79, 0.8), (0, 30, 0, 0.4), (2, 1, 0, 0.6)]
+)
+def test_the_match_gets_its_share_only_if_it_tells_and_overrules_little(gap, cloze_margin, least, most):
+    labels = np.arange(60) % 2
+    scores = np.random.default_rng(1).normal(size=60) + gap * labels
+    slopes, intercepts = fit_match(scores, labels, 2)
+    share = fit_share(cloze_margin * np.eye(2)[labels], scores[:, None] * slopes + intercepts, labels, 0.8)
+    assert least <= share <= most
+
+
+def test_a_share_that_is_asked_for_is_not_lowered():
+    assert presets.resolve(XNLI, "fewshot", {}).fit_match_share
+    assert not presets.resolve(XNLI, "fewshot", {"match_share": 0.8}).fit_match_share
+
+
+@pytest.mark.parametrize("pairs", [1000, 5000, 40_000])
+def test_one_pair_more_makes_no_great_difference_to_the_updates(tmp_path, pairs):
+    rows = tiny.labelled(tiny.make_pairs(pairs + 1))
+    fewer, more = (make_plan("xnli", tmp_path, train=each).settings for each in (rows[:-1], rows))
+    assert more.epochs / more.batch_size == pytest.approx(fewer.epochs / fewer.batch_size, rel=0.1)
+
+
+def test_a_dev_share_holds_pairs_out_and_gives_a_score_and_a_task_may_be_a_dict(tiny_model, tmp_path, caplog):
+    words = {"entailment": "Yes", "neutral": "Maybe", "contradiction": "No"}
+    task = {"labels": list(words), "words": words, "templates": {"en": "{premise} {mask}, {hypothesis}"}}
+    run = pct_tf.train(task, train=ROWS, model=tiny_model, out=tmp_path, epochs=1, dev_share=0.25)
+    assert (run.validation["kind"], run.validation["pairs"]) == ("held out", 3)
+    assert "training starts from an NLI model" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,96 @@
+"""`import_model`: somebody's trained classifier as a run, with no training and no TensorFlow."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from pct_tf.api.run import Run, load
+from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, Pretrained, classifier_config
+from pct_tf.backbone.tokenizer_files import write_tokenizer
+from pct_tf.cloze.setup import check_lengths, method_prompt
+from pct_tf.errors import InputError, option
+from pct_tf.progress import notice
+from pct_tf.run.families import public_name
+from pct_tf.run.folder import RunFolder, task_hash
+from pct_tf.settings.presets import IMPORTED
+from pct_tf.settings.settings import Settings, from_mapping
+from pct_tf.storage import write_json
+from pct_tf.tasks import Task, load_task
+
+
+def import_model(
+    model: str | Path,
+    *,
+    out: str | Path,
+    labels: Sequence[str] | None = None,
+    max_length: int | None = None,
+    overwrite: bool = False,
+) -> Run:
+    """Make a run of a sequence classifier, from a folder or the hub. `labels` rename its own, in their order."""
+    folder = RunFolder(out)
+    folder.check_usable()
+    pretrained = Pretrained.locate(model)
+    task, rows = _task(pretrained, labels.split(",") if isinstance(labels, str) else labels)
+    longest = pretrained.architecture.max_length(pretrained.config) if max_length is None else max_length
+    settings = from_mapping(Settings, {**IMPORTED, "model": str(model), "max_length": longest})
+    check_lengths(pretrained, method_prompt(task, settings.method, settings.prompt), settings)
+    record = {
+        "preset": None,
+        "settings": settings.to_json(),
+        "changed": {},
+        "origin": {"model": public_name(str(model)), "imported": True},
+        "task_hash": task_hash(task, settings),
+        "data": {"source": None, "train_rows": 0},
+    }
+    with folder.locked():
+        if folder.state() != "new" and not overwrite:
+            if any(folder.record().get(key) != record[key] for key in ("origin", "settings", "task_hash")):
+                raise InputError(
+                    f"{folder.path} holds another run. "
+                    f"Choose another {option('out')}, or pass {option('overwrite', True)}."
+                )
+            if folder.state() == "trained":
+                notice(f"{folder.path} already holds this model.")
+                return load(folder.path)
+        weights = _weights(pretrained, rows)
+        if overwrite:
+            folder.clear()
+        folder.begin(task, record, np.zeros(0, np.uint64))
+
+        def write(target: Path) -> None:
+            write_json(target / CONFIG, classifier_config(pretrained.config, task.labels))
+            write_tokenizer(pretrained.tokenizer, target)
+            save_file(weights, target / WEIGHTS, metadata={"format": "pt"})
+
+        folder.store_model(write)
+    return load(folder.path)
+
+
+def _task(pretrained: Pretrained, given: Sequence[str] | None) -> tuple[Task, list[int]]:
+    """The task, which is XNLI's if the labels are, and for each of its labels the classifier's row."""
+    name, own = pretrained.name, pretrained.labels
+    if not own:
+        raise InputError(f"{name} has no classifier's head, so there is nothing to import. Train it with `pct train`.")
+    if len(own) < 2 or pretrained.config.get("problem_type") not in (None, "single_label_classification"):
+        raise InputError(
+            f"{name} gives scores, and not one label of several. Train on your labels with {option('model', name)}."
+        )
+    labels = [label.strip() for label in given or own]
+    if len(labels) != len(own):
+        raise InputError(f"{name} has {len(own)} labels, and {option('labels')} names {len(labels)}.")
+    if not given and all(re.fullmatch(r"LABEL_\d+", label) for label in own):
+        notice(f"{name} does not name its labels. See its card for their order, and name them with {option('labels')}.")
+    xnli, folded = load_task("xnli"), [label.casefold() for label in labels]
+    if sorted(folded) == sorted(xnli.labels):
+        return xnli, list(map(folded.index, xnli.labels))
+    return load_task({"name": "pairs", "labels": labels}), list(range(len(labels)))
+
+
+def _weights(pretrained: Pretrained, rows: list[int]) -> dict[str, np.ndarray]:
+    names = pretrained.architecture
+    encoder = [key for key in names.tensor_shapes(pretrained.config) if key.startswith(names.encoder_prefix)]
+    inner, outer = ([f"{layer}.weight", f"{layer}.bias"] for layer in names.classifier_layers)
+    return {key: pretrained.read(key) for key in encoder + inner} | {key: pretrained.read(key)[rows] for key in outer}

@@ -1,0 +1,113 @@
+"""What is particular to DeBERTa in the forward pass: attention to distances (He et al. 2021, equation 4).
+
+A token knows only how far it is from another, so a question needs no count of positions from its start.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from transformers import DebertaV2Config, TFDebertaV2ForMaskedLM, TFDebertaV2Model
+
+from pct_tf.backbone.architecture import Config
+from pct_tf.backbone.deberta_v2 import DEBERTA_V2, relative_span
+from pct_tf.backbone.network import Network, Pass, normalized
+from pct_tf.models.kernels import Fusable, by_head, dense, gelu, mix, take
+
+
+class _Distances(NamedTuple):
+    # An embedding for each distance, as a query's column less a key's, from -width to width. [2 * width + 1, hidden]
+    embeddings: tf.Tensor
+    # Where each row has one query, its column.
+    columns: tf.Tensor | None = None
+
+
+class DebertaV2Network(Network):
+    special = DEBERTA_V2.vocabulary.special
+
+    @staticmethod
+    def build_stock_model(config: Config, lm_head: bool) -> Any:
+        stock = (TFDebertaV2ForMaskedLM if lm_head else TFDebertaV2Model)(DebertaV2Config.from_dict(dict(config)))
+        stock.build(None)
+        return stock
+
+    @property
+    def lm_head(self) -> Any:
+        return self.stock.mlm.predictions
+
+    @property
+    def other_embeddings(self) -> list[tf.Variable]:
+        return [self.encoder.encoder.rel_embeddings, *self.encoder.encoder.LayerNorm.weights]
+
+    def transform_for_words(self, states: tf.Tensor) -> tf.Tensor:
+        transform = self.lm_head.transform
+        return normalized(transform.LayerNorm, gelu(dense(transform.dense, states), fuse=False))
+
+    def classifier_activation(self, values: tf.Tensor) -> tf.Tensor:
+        return gelu(values, fuse=False)
+
+    def _embed(self, embedded: tf.Tensor, input_ids: tf.Tensor, visible: tf.Tensor, how: Pass) -> tuple[tf.Tensor, Any]:
+        stack, width, config = self.encoder.encoder, tf.shape(input_ids)[1], self.stock.config.to_dict()
+        rows = _embedding_rows(config)
+        farthest = len(rows) // 2
+        rows = tf.gather(rows, tf.clip_by_value(tf.range(-width, width + 1), -farthest, farthest) + farthest)
+        embeddings = how.dropout(normalized(stack.LayerNorm, take(stack.rel_embeddings, rows)))
+        return normalized(self.encoder.embeddings.LayerNorm, embedded), _Distances(tf.cast(embeddings, how.dtype))
+
+    def _positions_at(self, positions: Any, columns: tf.Tensor) -> Any:
+        return positions._replace(columns=columns)
+
+    def _keys_and_values(self, layer: Any, states: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return dense(layer.attention.self.key_proj, states), dense(layer.attention.self.value_proj, states)
+
+    def _attend(self, layer: Any, states: tf.Tensor, *memory: tf.Tensor, positions: Any, **options: Any) -> tf.Tensor:
+        attention = layer.attention.self
+        distances = [dense(each, positions.embeddings) for each in (attention.query_proj, attention.key_proj)]
+        queries = dense(attention.query_proj, states)
+        if positions.columns is None:
+            return _attend_all(queries, *memory, *distances, **options)
+        width = tf.shape(memory[0])[1]
+        to_each_key = positions.columns[:, None] - tf.range(width) + width
+        return _attend_one(queries, *memory, *(take(each, to_each_key) for each in distances), **options)
+
+
+def _embedding_rows(config: Config) -> list[int]:
+    """The embedding's row for each distance from -n to n. Far distances share rows, on a logarithmic scale."""
+    span, farthest = relative_span(config)
+    half = span // 2 if config.get("position_buckets", -1) > 0 else math.inf
+
+    def bucket(distance: int) -> float:
+        if distance <= half:
+            return distance
+        return math.ceil(math.log(distance / half) / math.log((farthest - 1) / half) * (half - 1)) + half
+
+    longest = config["max_position_embeddings"]
+    buckets = [int(math.copysign(bucket(abs(distance)), distance)) for distance in range(-longest, longest + 1)]
+    return [min(max(each + span, 0), 2 * span - 1) for each in buckets]
+
+
+@Fusable
+def _attend_all(*tensors: tf.Tensor, heads: int, **options: Any) -> tf.Tensor:
+    """Queries, keys and values [rows, width, hidden]; the distances as queries and as keys [2 * width + 1, hidden]."""
+    scale = (3 * tensors[0].shape[-1] // heads) ** -0.5
+    queries, keys, values = (by_head(each, heads) for each in (tensors[0] * scale, *tensors[1:3]))
+    distance_queries = by_head(tensors[3][None, 1:] * scale, heads)
+    distance_keys = by_head(tensors[4][None, -2::-1], heads)
+    scores = tf.matmul(queries, keys, transpose_b=True) + _skewed(tf.matmul(queries, distance_keys, transpose_b=True))
+    scores += tf.linalg.matrix_transpose(_skewed(tf.matmul(keys, distance_queries, transpose_b=True)))
+    return mix(scores, values, like=tensors[0], **options)
+
+
+@Fusable
+def _attend_one(*tensors: tf.Tensor, heads: int, **options: Any) -> tf.Tensor:
+    """As `_attend_all`, for queries [n, 1, hidden], with each one's distance to each key [n, width, hidden]."""
+    queries, keys, values, distance_queries, distance_keys = (by_head(each, heads) for each in tensors)
+    scores = tf.reduce_sum(tf.cast(queries * (keys + distance_keys) + keys * distance_queries, tf.float32), -1)
+    return mix(scores[:, :, None] * (3 * queries.shape[-1]) ** -0.5, values, like=tensors[0], **options)
+
+
+def _skewed(scores: tf.Tensor) -> tf.Tensor:
+    """[..., w, 2 * w] -> [..., w, w], where [i, j] is the input's [i, j - i + w - 1]. A gather is slow on a TPU."""
+    rows, heads, width = (tf.shape(scores)[axis] for axis in range(3))
+    flat = tf.reshape(scores, [rows, heads, 2 * width * width])[:, :, width - 1 : -1]
+    return tf.reshape(flat, [rows, heads, width, 2 * width - 1])[:, :, :, :width]

@@ -1,0 +1,151 @@
+"""An encoder's forward pass over packed rows, on a stock model's weights, giving the final state at chosen slots.
+
+A row holds several questions end to end. Each starts with an id that no text can give, so positions and the
+block-diagonal attention mask follow from the ids alone. A plain padded batch is the case of one question a row.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from pct_tf.backbone.architecture import Config, Encoded, SpecialIds
+from pct_tf.models.dropout import Dropout
+from pct_tf.models.kernels import add_and_norm, dense, gelu, layer_norm, take
+
+
+@dataclass(frozen=True)
+class Pass:
+    """How one forward pass computes. `fuse` compiles the element-wise pieces."""
+
+    dropout: Dropout
+    dtype: tf.DType
+    fuse: bool
+
+
+@dataclass(frozen=True)
+class Network:
+    """All that a method asks of a backbone. A subclass gives what is particular to its architecture."""
+
+    stock: Any
+    special: ClassVar[SpecialIds]
+
+    @staticmethod
+    def build_stock_model(config: Config, lm_head: bool) -> Any:
+        """transformers' masked LM, or its bare encoder."""
+        raise NotImplementedError
+
+    @property
+    def lm_head(self) -> Any:
+        """The stock layer, which holds the words' `bias`."""
+        raise NotImplementedError
+
+    def transform_for_words(self, states: tf.Tensor) -> tf.Tensor:
+        """The LM head, up to its product with the word embeddings. [n, hidden] -> [n, hidden]"""
+        raise NotImplementedError
+
+    def classifier_activation(self, values: tf.Tensor) -> tf.Tensor:
+        """What a sequence classifier has between its two layers."""
+        raise NotImplementedError
+
+    def _embed(self, embedded: tf.Tensor, input_ids: tf.Tensor, visible: tf.Tensor, how: Pass) -> tuple[tf.Tensor, Any]:
+        """The first layer's float32 input, before dropout, and whatever `_attend` needs to know of positions."""
+        raise NotImplementedError
+
+    def _keys_and_values(self, layer: Any, states: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        raise NotImplementedError
+
+    def _attend(self, layer: Any, states: tf.Tensor, *memory: tf.Tensor, positions: Any, **options: Any) -> tf.Tensor:
+        """`memory` is the keys and values, and `options` are those of `kernels.attend`."""
+        raise NotImplementedError
+
+    def _positions_at(self, positions: Any, columns: tf.Tensor) -> Any:
+        """`positions` for when each row has one query, in the given column."""
+        return positions
+
+    @property
+    def encoder(self) -> Any:
+        return getattr(self.stock, self.stock.base_model_prefix)
+
+    @property
+    def word_embeddings(self) -> tf.Variable:
+        return self.encoder.embeddings.weight
+
+    @property
+    def word_bias(self) -> tf.Variable:
+        return self.lm_head.bias
+
+    @property
+    def other_embeddings(self) -> list[tf.Variable]:
+        """The weights that belong with the embedding layer, though the stock model keeps them elsewhere."""
+        return []
+
+    def train_embeddings(self, trainable: bool) -> None:
+        self.encoder.embeddings.trainable = trainable
+
+    def freeze_layers(self, share: float) -> None:
+        """Leave the lowest layers as they are. They then compute as in prediction, with no dropout."""
+        layers = self.encoder.encoder.layer
+        for layer in layers[: int(share * len(layers))]:
+            layer.trainable = False
+
+    def encode(
+        self, input_ids: tf.Tensor, embedded: tf.Tensor, slots: tf.Tensor, dropout: Dropout, dtype: tf.DType, fuse: bool
+    ) -> Encoded:
+        """Packed input_ids [rows, width], their embeddings, and slots [n] as row * width + column."""
+        how, width = Pass(dropout, dtype, fuse), tf.shape(input_ids)[1]
+        starts = tf.cumsum(tf.cast(input_ids == self.special.start, tf.int32), axis=1)
+        question = tf.where(input_ids == self.special.pad, 0, starts)
+        visible = question[:, :, None] == question[:, None, :]
+
+        passes = [how if layer.trainable else Pass(Dropout(), dtype, fuse) for layer in self.encoder.encoder.layer]
+        states, positions = self._embed(embedded, input_ids, visible, passes[0])
+        states = tf.cast(passes[0].dropout(states), dtype)
+        by_depth = [states]
+        *layers, last = self.encoder.encoder.layer
+        for layer, own in zip(layers, passes, strict=False):
+            states = self._layer(layer, states, self._keys_and_values(layer, states), visible, positions, own)
+            by_depth.append(states)
+
+        # Of the last layer only the slots' states are read, so the other tokens give just keys and values.
+        # The number of slots changes from batch to batch, and would be compiled for again and again: no fusing.
+        memory = tuple(take(each, slots // width) for each in self._keys_and_values(last, states))
+        states = take(tf.reshape(states, [-1, 1, states.shape[-1]]), slots)
+        visible = tf.gather(tf.reshape(visible, [-1, 1, width]), slots)
+        positions, how = self._positions_at(positions, slots % width), Pass(dropout, dtype, fuse=False)
+        return Encoded(tf.squeeze(self._layer(last, states, memory, visible, positions, how), 1), by_depth)
+
+    def _layer(
+        self,
+        layer: Any,
+        states: tf.Tensor,
+        memory: tuple[tf.Tensor, ...],
+        visible: tf.Tensor,
+        positions: Any,
+        how: Pass,
+    ) -> tf.Tensor:
+        heads, shape = self.stock.config.num_attention_heads, tf.shape(visible)
+        keep = how.dropout.keep(tf.stack([shape[0], heads, shape[1], shape[2]]))
+        options = {"visible": visible, "keep": keep, "rate": how.dropout.rate, "heads": heads, "fuse": how.fuse}
+        mixed = self._attend(layer, states, *memory, positions=positions, **options)
+        states = _output(layer.attention.dense_output, mixed, states, how)
+        return _output(layer.bert_output, gelu(dense(layer.intermediate.dense, states), fuse=how.fuse), states, how)
+
+
+def normalized(norm: Any, values: tf.Tensor) -> tf.Tensor:
+    """`norm` is a Keras LayerNormalization."""
+    return layer_norm(values, norm.gamma, norm.beta, norm.epsilon)
+
+
+def _output(block: Any, inputs: tf.Tensor, residual: tf.Tensor, how: Pass) -> tf.Tensor:
+    norm, keep = block.LayerNorm, how.dropout.keep(tf.shape(residual))
+    return add_and_norm(
+        dense(block.dense, inputs),
+        residual,
+        norm.gamma,
+        norm.beta,
+        keep=keep,
+        rate=how.dropout.rate,
+        epsilon=norm.epsilon,
+        fuse=how.fuse,
+    )

@@ -1,0 +1,87 @@
+"""A model's tokenizer from the files that transformers writes, and back. No TensorFlow."""
+
+import base64
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pct_tf.backbone.architecture import Vocabulary
+from pct_tf.backbone.hub import find_file
+from pct_tf.backbone.tokenizer import CONTROL, NORMAL, UNKNOWN, Tokenizer, piece_field
+from pct_tf.errors import InputError
+from pct_tf.progress import notice
+from pct_tf.protobuf import field
+from pct_tf.storage import write_bytes, write_json
+
+_JSON, _ADDED = "tokenizer.json", "added_tokens.json"
+# The steps of a tokenizer.json that SentencePiece takes too.
+_NORMALIZERS = ("Precompiled", "Strip", "Replace")
+
+
+def read_tokenizer(name: str, vocabulary: Vocabulary, embeddings: int) -> Tokenizer:
+    """`embeddings` is the model's number of them."""
+    files = (_JSON, vocabulary.file) if vocabulary.prefers_json else (vocabulary.file, _JSON)
+    if not (path := find_file(name, files[0]) or find_file(name, files[1])):
+        raise InputError(f"the model {name} has no {' or '.join(files)}. Save its tokenizer beside it.")
+    with _reading(path):
+        content = json.loads(path.read_bytes()) if path.name == _JSON else None
+        model = _sentencepiece_model(content, vocabulary, path) if content else path.read_bytes()
+        tokenizer, added = Tokenizer(model, vocabulary), _added(content) if content else {}
+    if tokenizer.size > embeddings:
+        raise InputError(f"{name}: the tokenizer has more pieces than the model has embeddings.")
+    # A hub model with no embedding to spare is not asked for more files, so it still loads from the cache alone.
+    may_have_added = not content and (Path(name).is_dir() or embeddings > tokenizer.size)
+    if may_have_added and (path := find_file(name, _JSON) or find_file(name, _ADDED)):
+        with _reading(path):
+            content = json.loads(path.read_bytes())
+            added = _added(content) if path.name == _JSON else {text: int(token) for text, token in content.items()}
+    if unknown := [text for text, token in added.items() if token >= embeddings]:
+        notice(f"{name} has no embedding for {len(unknown):,} added tokens, such as {unknown[0]!r}. They stay text.")
+    added = {text: token for text, token in added.items() if token < embeddings and not tokenizer.is_special(token)}
+    return Tokenizer(model, vocabulary, added) if added else tokenizer
+
+
+def write_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
+    write_bytes(folder / tokenizer.vocabulary.file, tokenizer.file_content)
+    if tokenizer.added:
+        write_json(folder / _ADDED, tokenizer.added)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is no SentencePiece tokenizer. Get it again.") from error
+
+
+def _added(content: dict[str, Any]) -> dict[str, int]:
+    return {token["content"]: token["id"] for token in content["added_tokens"]}
+
+
+def _sentencepiece_model(content: dict[str, Any], vocabulary: Vocabulary, path: Path) -> bytes:
+    """Undo transformers' conversion of a SentencePiece model. The numbers are those of sentencepiece_model.proto."""
+    model, normalizer = content["model"], content["normalizer"] or {}
+    steps = {step["type"]: step for step in normalizer.get("normalizers", [normalizer] if normalizer else [])}
+    count = len(vocabulary.spellings)
+    if model.get("type", "Unigram") != "Unigram" or tuple(p for p, _ in model["vocab"][:count]) != vocabulary.spellings:
+        raise InputError(f"{path} is not a Unigram tokenizer that starts with {', '.join(vocabulary.spellings)}.")
+    if others := [kind for kind in steps if kind not in _NORMALIZERS]:
+        raise InputError(f"{path} has the normalizer {others[0]}, and only SentencePiece's own is supported.")
+    pieces = model["vocab"][count:]
+    if pieces[-1][0] == vocabulary.mask_spelling:
+        pieces.pop()
+    unknown = vocabulary.spellings[vocabulary.special.unknown]
+    rules = base64.b64decode(steps.get("Precompiled", {}).get("precompiled_charsmap") or "")
+    return b"".join(
+        [
+            *(piece_field(text, 0.0, UNKNOWN if text == unknown else CONTROL) for text in vocabulary.first_pieces),
+            *(piece_field(text, float(score), NORMAL) for text, score in pieces),
+            field(2, field(40, vocabulary.first_pieces.index(unknown))),  # trainer_spec.unk_id
+            field(3, field(2, rules)),  # normalizer_spec.precompiled_charsmap
+        ]
+    )

@@ -1,0 +1,20 @@
+"""pct import"""
+
+import argparse
+
+from pct_tf.api.importing import import_model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a sequence classifier: a folder, or a name on the hub")
+    parser.add_argument("--out", required=True, metavar="RUN", help="the run folder")
+    parser.add_argument("--labels", metavar="A,B,...", help="names for its labels, in their order (default: its own)")
+    parser.add_argument("--max-length", type=int, metavar="N", help="tokens in a pair (default: all that it reads)")
+    parser.add_argument("--overwrite", action="store_true", help="delete the run in --out")
+    parser.set_defaults(handler=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    options = {name: getattr(arguments, name) for name in ("out", "labels", "max_length", "overwrite")}
+    imported = import_model(arguments.model, **options)
+    print(f"{imported.path}: {', '.join(imported.labels)}")

@@ -1,0 +1,66 @@
+"""The trained model that a read-out starts from, and how that model is asked. No TensorFlow."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pct_tf.backbone.pretrained import Pretrained
+from pct_tf.cloze.setup import ClozeSetup, check_lengths
+from pct_tf.errors import InputError, option
+from pct_tf.pairs.grid import shorten
+from pct_tf.settings.settings import NLI_MODEL, Settings
+from pct_tf.storage import write_text
+from pct_tf.tasks import PLAIN_PAIR, Prompt, Task, load_task, task_to_toml
+from pct_tf.tasks.task import DEFAULT_PROMPT
+
+FEWEST_PAIRS, MOST_LABELS = 20, 30
+# In a run's model/ folder, if the read-out is of a cloze answer: that model's labels, words and template.
+_QUESTION = "question.toml"
+
+
+def make_nli_setup(task: Task, settings: Settings, model: str | Path, cloze: ClozeSetup | None = None) -> ClozeSetup:
+    """`model` is a sequence classifier, the model of an nli run, or that of the run whose setup is `cloze`."""
+    pretrained = cloze.pretrained if cloze else Pretrained.locate(model)
+    if cloze:
+        answers, prompt, source = cloze.answers, cloze.prompt, cloze.task.source_language
+    elif (path := Path(model, _QUESTION)).is_file():
+        asked = load_task(path)
+        answers, prompt, source = asked.labels, asked.prompt(), asked.source_language
+    elif pretrained.labels:
+        answers, prompt, source = pretrained.labels, Prompt({"": PLAIN_PAIR}, words=()), ""
+    else:
+        raise InputError(
+            f"{settings.model} has no classifier's head, and the method nli starts from a trained classifier, such as "
+            f"{NLI_MODEL}, or from a run. To train a new head on it, pass {option('method', 'ft')}."
+        )
+    prompt = Prompt({task.source_language: prompt.templates[source]}, prompt.words, prompt.strip_final_punctuation)
+    check_lengths(pretrained, prompt, settings)
+    label_ids = pretrained.tokenizer.label_ids(answers, prompt.words) if prompt.words else ()
+    return ClozeSetup(task, settings, pretrained, prompt, label_ids, None, answers)
+
+
+def write_question(setup: ClozeSetup, folder: Path) -> None:
+    if setup.label_ids:
+        question = Task("question", setup.answers, setup.task.source_language, {DEFAULT_PROMPT: setup.prompt})
+        write_text(folder / _QUESTION, task_to_toml(question))
+
+
+def check_label_count(labels: tuple[str, ...]) -> None:
+    if len(labels) > MOST_LABELS:
+        raise InputError(
+            f"the method nli serves up to {MOST_LABELS} labels, and there are {len(labels):,}: "
+            f"{', '.join(map(shorten, labels[:3]))}, ... Put scores into a few bins, or choose another column with "
+            f"{option('label_column')}."
+        )
+
+
+def check_pair_counts(labels: tuple[str, ...], tables: list[pd.DataFrame]) -> None:
+    """`tables` are the training pairs, and any that were held out of them."""
+    counts = np.bincount(pd.concat(tables)["label"], minlength=len(labels))
+    if counts.sum() < FEWEST_PAIRS:
+        raise InputError(f"the method nli needs {FEWEST_PAIRS} pairs or more, and there are {counts.sum()}. Add some.")
+    if counts.min() < 2:
+        raise InputError(
+            f"only one pair has the label {labels[counts.argmin()]!r}. Add more, or correct it if it is misspelled."
+        )

@@ -1,0 +1,28 @@
+"""Settings that follow from the number of training pairs, so that no pair more or fewer makes a great difference."""
+
+import math
+from typing import Any
+
+from pct_tf.settings.settings import Settings
+
+# A user's file between these sizes gets about the updates that the `fewshot` recipe makes at the first, and the
+# paper's full-shot recipe at the second.
+FEW_PAIRS, MANY_PAIRS = 1000, 40_000
+_UPDATES, _SMALL_BATCH, _LARGE_BATCH = 1250, 8, 64
+
+FEWEST_FOR_FINE_TUNING = 400
+_FINE_TUNING_EPOCHS, _DEV_SHARE, _MOST_DEV_PAIRS = 3, 0.15, 1500
+
+
+def sized_settings(recipe: Settings, pairs: int) -> dict[str, Any]:
+    """The values that take the place of the recipe's own."""
+    if recipe.method.reads_out:
+        if pairs < FEWEST_FOR_FINE_TUNING:
+            return {"epochs": 0, "dev_share": _DEV_SHARE}
+        return {"epochs": _FINE_TUNING_EPOCHS, "dev_share": float(f"{min(_DEV_SHARE, _MOST_DEV_PAIRS / pairs):.2g}")}
+    if recipe.method.is_lexical or not FEW_PAIRS < pairs <= MANY_PAIRS:
+        return {}
+    epochs = max(math.ceil(_UPDATES * _SMALL_BATCH / pairs), 2)
+    batch_size = min(max(2 * pairs // _UPDATES, _SMALL_BATCH), _LARGE_BATCH)
+    rate = recipe.learning_rate * math.sqrt(batch_size / recipe.batch_size)
+    return {"epochs": epochs, "batch_size": batch_size, "learning_rate": float(f"{rate:.2g}")}

@@ -1,0 +1,63 @@
+"""DeBERTa's packed forward pass, against the stock model on one question at a time."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from safetensors.numpy import load_file
+
+import pct_tf
+from pct_tf.backbone.pretrained import Pretrained
+from pct_tf.backbone.weights import by_torch_name, load_backbone, torch_weights
+from pct_tf.cloze.classifier import question_builder
+from pct_tf.cloze.pipeline import prediction_batches
+from pct_tf.cloze.setup import make_setup
+from pct_tf.devices.layout import Layout
+from pct_tf.models.batching import FILLER
+from pct_tf.models.dropout import Dropout
+from pct_tf.settings.settings import Settings
+from tests import tiny
+from tests.contract import check_contract
+
+
+def test_every_weight_loads_and_saves_under_its_own_name(tiny_deberta):
+    backbone = load_backbone(Pretrained.locate(tiny_deberta))
+    backbone(input_ids=np.array([[1, 5, 2]], np.int32))
+    np.testing.assert_equal(
+        torch_weights(by_torch_name(backbone.weights)), load_file(tiny_deberta / "model.safetensors")
+    )
+
+
+@pytest.mark.parametrize("fixed_shapes", [False, True])
+def test_packed_logits_and_gradients_equal_the_stock_models(tiny_deberta, xnli, fixed_shapes):
+    setup, pairs = make_setup(xnli, Settings(), tiny_deberta), tiny.make_pairs(4)
+    model = pct_tf.PCTModel(load_backbone(setup.pretrained), setup.label_ids, augmented=False)
+    model.fuse, weights, words = not fixed_shapes, model.backbone.weights, [own[0] for own in setup.label_ids]
+    questions = question_builder(setup).build_all(pairs["premise"], pairs["hypothesis"], np.zeros(len(pairs)))
+    [(rows, batch)] = prediction_batches(questions, Layout(fixed_shapes=fixed_shapes), 128)
+    places = np.flatnonzero(rows[0] != FILLER)
+    assert (batch["input_ids"][0] == setup.pretrained.tokenizer.special.start).sum(1).max() > 1, "rows are packed"
+
+    def with_gradients(compute):
+        with tf.GradientTape() as tape:
+            logits = compute()
+            loss = tf.reduce_sum(tf.square(logits))
+        return [logits, *map(tf.convert_to_tensor, tape.gradient(loss, weights))]
+
+    def packed():
+        part = {name: tf.constant(values[0]) for name, values in batch.items()}
+        return tf.gather(model.label_logits(part, Dropout()), places)
+
+    def stock():
+        at_masks = [model.backbone(questions[row][None]).logits[0, questions.slots[row]] for row in rows[0, places]]
+        return tf.gather(tf.stack(at_masks), words, axis=1)
+
+    ours = tf.function(lambda: with_gradients(packed), jit_compile=fixed_shapes)()
+    for name, found, expected in zip(["logits", *by_torch_name(weights)], ours, with_gradients(stock), strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-4, rtol=1e-4, err_msg=name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["pct", "ft"])
+def test_contract(tiny_deberta, tmp_path, method):
+    options = {"preset": "paper-fullshot", "epochs": 100, "learning_rate": 0.01, "dropout": 0.0}
+    check_contract(tmp_path, model=tiny_deberta, method=method, **options)
