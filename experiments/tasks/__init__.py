@@ -1,0 +1,1 @@
+"""The systems that run_tasks.py sets beside each other."""
