@@ -1,7 +1,7 @@
 """A model's vocabulary: its ids, its pieces and the check of label words. No TensorFlow."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import sentencepiece
@@ -28,9 +28,16 @@ class Tokenizer:
 
     transformers cuts a text at each `added` token, and tokenizes the rest in parts. To do that within one call of
     SentencePiece, `rewrites` make a marked word of each such token, and `model` has a last few pieces for those words.
+    Those among them that are `raw` it finds before it normalizes the text, so a space before one is always lost.
     """
 
-    def __init__(self, file_content: bytes, vocabulary: Vocabulary, added: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self,
+        file_content: bytes,
+        vocabulary: Vocabulary,
+        added: Mapping[str, int] | None = None,
+        raw: Collection[str] = (),
+    ) -> None:
         self.file_content = self.model = file_content
         self.vocabulary, self.special, self.piece_offset = vocabulary, vocabulary.special, vocabulary.piece_offset
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=file_content)
@@ -38,6 +45,7 @@ class Tokenizer:
         self.mask = self.piece_count + self.piece_offset
         self._spellings = dict(enumerate(vocabulary.spellings)) | {self.mask: vocabulary.mask_spelling}
         self.added = dict(added or {})
+        self.keep_space = [text for text in self.added if vocabulary.keeps_space_before_added and text not in raw]
         self.size = max([self.mask, *self.added.values()]) + 1
         # Patterns with their replacements, in the syntax that Python and TensorFlow share.
         self.rewrites: list[tuple[str, str]] = []
@@ -47,12 +55,14 @@ class Tokenizer:
             self._add_pieces()
 
     def _add_pieces(self) -> None:
-        any_token = "|".join(map(re.escape, sorted(self.added, key=len, reverse=True)))
+        def any_of(texts: Collection[str]) -> str:
+            return "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
+
         words = {self._pieces.normalize(_MARK + text): token for text, token in self.added.items()}
-        if self.vocabulary.keeps_space_before_added:
-            self.rewrites.append((f" +({any_token})", rf" {_MARK} \1"))
+        if self.keep_space:
+            self.rewrites.append((f" +({any_of(self.keep_space)})", rf" {_MARK} \1"))
             words[WORD_START + _MARK] = self._token(self._pieces.piece_to_id(WORD_START))
-        self.rewrites.append((f"({any_token})", rf" {_MARK}\1 "))
+        self.rewrites.append((f"({any_of(self.added)})", rf" {_MARK}\1 "))
         self.added_ids = list(words.values())
         self._spellings = {token: text for text, token in self.added.items() if token > self.mask} | self._spellings
         self.model += b"".join(piece_field(word, 0.0, USER_DEFINED) for word in words)

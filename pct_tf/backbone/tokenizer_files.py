@@ -15,7 +15,7 @@ from pct_tf.progress import notice
 from pct_tf.protobuf import field
 from pct_tf.storage import write_bytes, write_json
 
-_JSON, _ADDED = "tokenizer.json", "added_tokens.json"
+_JSON, _ADDED, _SPECIAL = "tokenizer.json", "added_tokens.json", "special_tokens_map.json"
 # The steps of a tokenizer.json that SentencePiece takes too.
 _NORMALIZERS = ("Precompiled", "Strip", "Replace")
 
@@ -28,7 +28,7 @@ def read_tokenizer(name: str, vocabulary: Vocabulary, embeddings: int) -> Tokeni
     with _reading(path):
         content = json.loads(path.read_bytes()) if path.name == _JSON else None
         model = _sentencepiece_model(content, vocabulary, path) if content else path.read_bytes()
-        tokenizer, added = Tokenizer(model, vocabulary), _added(content) if content else {}
+        tokenizer, (added, raw) = Tokenizer(model, vocabulary), _added(content) if content else ({}, [])
     if tokenizer.size > embeddings:
         raise InputError(f"{name}: the tokenizer has more pieces than the model has embeddings.")
     # A hub model with no embedding to spare is not asked for more files, so it still loads from the cache alone.
@@ -36,17 +36,19 @@ def read_tokenizer(name: str, vocabulary: Vocabulary, embeddings: int) -> Tokeni
     if may_have_added and (path := find_file(name, _JSON) or find_file(name, _ADDED)):
         with _reading(path):
             content = json.loads(path.read_bytes())
-            added = _added(content) if path.name == _JSON else {text: int(token) for text, token in content.items()}
+            added, raw = _added(content) if path.name == _JSON else _added_apart(content, find_file(name, _SPECIAL))
     if unknown := [text for text, token in added.items() if token >= embeddings]:
         notice(f"{name} has no embedding for {len(unknown):,} added tokens, such as {unknown[0]!r}. They stay text.")
     added = {text: token for text, token in added.items() if token < embeddings and not tokenizer.is_special(token)}
-    return Tokenizer(model, vocabulary, added) if added else tokenizer
+    return Tokenizer(model, vocabulary, added, raw) if added else tokenizer
 
 
 def write_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
     write_bytes(folder / tokenizer.vocabulary.file, tokenizer.file_content)
     if tokenizer.added:
         write_json(folder / _ADDED, tokenizer.added)
+        raw = [text for text in tokenizer.added if text not in tokenizer.keep_space]
+        write_json(folder / _SPECIAL, {"additional_special_tokens": raw})
 
 
 @contextmanager
@@ -59,8 +61,18 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is damaged, or is no SentencePiece tokenizer. Get it again.") from error
 
 
-def _added(content: dict[str, Any]) -> dict[str, int]:
-    return {token["content"]: token["id"] for token in content["added_tokens"]}
+def _added(content: dict[str, Any]) -> tuple[dict[str, int], list[str]]:
+    """The added tokens' ids, and those of them that are found in the raw text."""
+    tokens = content["added_tokens"]
+    return {each["content"]: each["id"] for each in tokens}, [
+        each["content"] for each in tokens if not each["normalized"]
+    ]
+
+
+def _added_apart(ids: dict[str, int], special_file: Path | None) -> tuple[dict[str, int], list[str]]:
+    special = json.loads(special_file.read_bytes()).get("additional_special_tokens", []) if special_file else []
+    raw = [each if isinstance(each, str) else each["content"] for each in special]
+    return {text: int(token) for text, token in ids.items()}, raw
 
 
 def _sentencepiece_model(content: dict[str, Any], vocabulary: Vocabulary, path: Path) -> bytes:

@@ -133,8 +133,9 @@ def _write_tokenizer(setup: ClozeSetup, soft_tokens: list[str], folder: Path) ->
     model_file.write_bytes(setup.pretrained.tokenizer.file_content)
     tokenizer_class = getattr(transformers, f"{architecture.class_prefix}TokenizerFast")
     tokenizer = tokenizer_class(str(model_file), model_max_length=setup.settings.max_length)
-    own = setup.pretrained.tokenizer.added
-    tokenizer.add_tokens([transformers.AddedToken(text, normalized=False) for text in sorted(own, key=own.__getitem__)])
+    own, keep_space = setup.pretrained.tokenizer.added, set(setup.pretrained.tokenizer.keep_space)
+    in_order = sorted(own, key=own.__getitem__)
+    tokenizer.add_tokens([transformers.AddedToken(text, normalized=text in keep_space) for text in in_order])
     if moved := [text for text, token in own.items() if tokenizer.convert_tokens_to_ids(text) != token]:
         raise InputError(
             f"transformers cannot give the added token {moved[0]!r} its id. Use {option('to', 'savedmodel')}."

@@ -1,6 +1,5 @@
 """All that is decided and checked about a run before TensorFlow starts."""
 
-import dataclasses
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,21 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pct_tf.backbone.pretrained import read_config
 from pct_tf.corpus import training_data
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.detection import choose
 from pct_tf.errors import DamagedFile, InputError, import_extra, option
-from pct_tf.nli.setup import check_label_count, check_pair_counts
+from pct_tf.nli.setup import check_pair_counts
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, read_with_task
-from pct_tf.progress import notice
-from pct_tf.run.families import checkpoint_of, origin_of
+from pct_tf.run.families import origin_of
 from pct_tf.run.folder import RunFolder, overwrite_option, task_hash
 from pct_tf.run.own_method import find_method
 from pct_tf.settings import presets
 from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS, Execution, Settings, field_names, from_mapping
-from pct_tf.settings.sizing import MANY_PAIRS, sized_settings
 from pct_tf.tasks import Task, TaskSource, load_task
+from pct_tf.training.recipe import choose_recipe
 
 
 @dataclass(frozen=True)
@@ -127,38 +124,13 @@ def make_plan(task: TaskSource | None, out: str | Path, **arguments: Any) -> Run
     if overwrite and earlier and earlier.path.resolve() == folder.path.resolve():
         raise InputError(f"a run cannot overwrite the one that it goes on from. Choose another {option('out')}.")
     state, named = "new" if overwrite else folder.state(), preset is not None
-    begun = {} if state == "new" else folder.record()
-    if begun and folder.is_imported():
+    resumed = None if state == "new" else folder
+    if resumed and folder.is_imported():
         raise InputError(
             f"{folder.path} holds an imported model. Choose another {option('out')}, and go on from this one with "
             f"{option('continue_from', str(folder.path), flag=f'--from {folder.path}')}."
         )
-    pair_count = _pair_count(task, overrides, own_train)
-    if not named and not earlier:
-        # A run goes on with the default that it began with, even if this release would choose another.
-        kept = None if begun.get("preset_was_named") else begun.get("preset")
-        preset = kept or presets.default_preset(task, overrides, None if own_train is None else pair_count, _layers)
-        notice(f"no preset was named, so this run uses {preset}.")
-        if preset == "fewshot" and not begun and "method" not in overrides:
-            notice(
-                f"without a task, or with {option('method', 'nli')}, training starts from an NLI model. "
-                "On most tasks that scores higher."
-            )
-    inherited = earlier.settings() if earlier else None
-    recipe = presets.resolve(task, preset, overrides, inherited)
-    if recipe.method.reads_out:
-        check_label_count(task.labels)
-    implied = begun.get("implied") or {}
-    if not begun:
-        is_sized = recipe.method.reads_out or (own_train is not None and not named and not earlier)
-        if is_sized:
-            implied = sized_settings(presets.resolve(task, preset, {"method": recipe.method}, None), pair_count)
-        implied |= _implied_by_dev_share(recipe, own_train, own_dev) if "dev_share" in overrides else {}
-        implied = {name: value for name, value in implied.items() if name not in overrides}
-    settings = dataclasses.replace(recipe, **implied)
-    preset = preset or (earlier.record()["preset"] if earlier else None)
-    if begun and begun["preset"] == preset and (named or not earlier):
-        settings = presets.as_begun(settings, folder.settings(), {*overrides, *begun["changed"]})
+    preset, implied, settings = choose_recipe(task, preset, overrides, own_train, own_dev, earlier, resumed)
     if data_dir is not None and state == "new" and 0 < settings.calibration_pairs < FEWEST_CALIBRATION_PAIRS:
         raise InputError(f"{option('calibration_pairs')} must be 0, or {FEWEST_CALIBRATION_PAIRS} or more.")
     if state != "trained" and settings.method.class_name and not settings.method.model:
@@ -189,20 +161,6 @@ def _task_and_pairs(task: Task | None, train: Any, reading: ReadOptions) -> tupl
     return task, pairs
 
 
-def _pair_count(task: Task, overrides: Mapping[str, Any], own_train: pd.DataFrame | None) -> int:
-    """How many pairs the run will get. A benchmark is not read yet, and counts as large."""
-    asked = Settings(**{name: overrides[name] for name in ("shots", "max_train") if name in overrides})
-    counts = [10 * MANY_PAIRS if own_train is None else len(own_train), (asked.shots or 0) * len(task.labels)]
-    return min(filter(None, [*counts, asked.max_train]))
-
-
-def _implied_by_dev_share(recipe: Settings, train: pd.DataFrame | None, dev: pd.DataFrame | None) -> dict[str, Any]:
-    if dev is None and (train is not None or recipe.scenario):
-        return {} if recipe.needs_dev and not recipe.method.reads_out else {"hold_out": True}
-    notice(f"{option('dev_share')} has no effect, since this run's dev pairs are not taken from its training pairs.")
-    return {}
-
-
 def _split_options(options: Mapping[str, Any]) -> tuple[Execution, dict[str, Any]]:
     """The execution, checked against this machine, and the options that are left, which override the preset."""
     given = {name: value for name, value in options.items() if value is not None}
@@ -213,7 +171,3 @@ def _split_options(options: Mapping[str, Any]) -> tuple[Execution, dict[str, Any
     if "method" in given:
         given["method"] = find_method(given["method"], execution.strategy)
     return execution, given
-
-
-def _layers(model: str | Path) -> int:
-    return read_config(checkpoint_of(str(model)))["num_hidden_layers"]

@@ -30,7 +30,8 @@ for source, out, added, pairs in json.load(sys.stdin):
     tokenizer = AutoTokenizer.from_pretrained(source)
     model = AutoModelForSequenceClassification.from_pretrained(source, dtype=torch.float32)
     if out:
-        tokenizer.add_tokens(added)
+        tokenizer.add_tokens(added[0])
+        tokenizer.add_tokens(added[1], special_tokens=True)
         model.resize_token_embeddings(len(tokenizer))
         for name, each in (("classifier", model), ("bare", AutoModel.from_config(model.config))):
             each.save_pretrained(f"{out}/{name}")

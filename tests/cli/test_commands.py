@@ -1,5 +1,6 @@
 import json
 import shutil
+import tomllib
 from importlib import metadata
 
 import numpy as np
@@ -7,7 +8,9 @@ import pandas as pd
 import pytest
 
 import pct_tf
+from pct_tf.backbone.pretrained import load_tokenizer
 from pct_tf.cli.main import COMMANDS, main
+from pct_tf.cloze.task_tools import new_task_text
 from pct_tf.tasks import load_task
 from tests import processes, tiny
 

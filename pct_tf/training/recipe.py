@@ -1,0 +1,80 @@
+"""A run's settings: from its preset, its flags, the number of its pairs, and what it began with. No TensorFlow."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pct_tf.backbone.pretrained import read_config
+from pct_tf.errors import option
+from pct_tf.nli.setup import check_label_count
+from pct_tf.progress import notice
+from pct_tf.run.families import checkpoint_of
+from pct_tf.run.folder import RunFolder
+from pct_tf.settings import presets
+from pct_tf.settings.settings import Settings
+from pct_tf.settings.sizing import MANY_PAIRS, sized_settings
+from pct_tf.tasks import Task
+
+
+def choose_recipe(
+    task: Task,
+    preset: str | None,
+    overrides: Mapping[str, Any],
+    own_train: pd.DataFrame | None,
+    own_dev: pd.DataFrame | None,
+    earlier: RunFolder | None,
+    resumed: RunFolder | None,
+) -> tuple[str | None, dict[str, Any], Settings]:
+    """The preset, the settings that the pairs or other options imply, and all the settings.
+
+    `earlier` is the run that this one goes on from, and `resumed` its own folder if it has begun.
+    """
+    named, begun = preset is not None, resumed.record() if resumed else {}
+    pair_count = _pair_count(task, overrides, own_train)
+    if not named and not earlier:
+        # A run goes on with the default that it began with, even if this release would choose another.
+        kept = None if begun.get("preset_was_named") else begun.get("preset")
+        preset = kept or presets.default_preset(task, overrides, None if own_train is None else pair_count, _layers)
+        notice(f"no preset was named, so this run uses {preset}.")
+        if preset == "fewshot" and not begun and "method" not in overrides:
+            notice(
+                f"without a task, or with {option('method', 'nli')}, training starts from an NLI model. "
+                "On most tasks that scores higher."
+            )
+    inherited = earlier.settings() if earlier else None
+    recipe = presets.resolve(task, preset, overrides, inherited)
+    if recipe.method.reads_out:
+        check_label_count(task.labels)
+    implied = begun.get("implied") or {}
+    if not begun:
+        is_sized = recipe.method.reads_out or (own_train is not None and not named and not earlier)
+        if is_sized:
+            implied = sized_settings(presets.resolve(task, preset, {"method": recipe.method}, None), pair_count)
+        implied |= _implied_by_dev_share(recipe, own_train, own_dev) if "dev_share" in overrides else {}
+        implied = {name: value for name, value in implied.items() if name not in overrides}
+    settings = dataclasses.replace(recipe, **implied)
+    preset = preset or (earlier.record()["preset"] if earlier else None)
+    if resumed and begun["preset"] == preset and (named or not earlier):
+        settings = presets.as_begun(settings, resumed.settings(), {*overrides, *begun["changed"]})
+    return preset, implied, settings
+
+
+def _pair_count(task: Task, overrides: Mapping[str, Any], own_train: pd.DataFrame | None) -> int:
+    """How many pairs the run will get. A benchmark is not read yet, and counts as large."""
+    asked = Settings(**{name: overrides[name] for name in ("shots", "max_train") if name in overrides})
+    counts = [10 * MANY_PAIRS if own_train is None else len(own_train), (asked.shots or 0) * len(task.labels)]
+    return min(filter(None, [*counts, asked.max_train]))
+
+
+def _implied_by_dev_share(recipe: Settings, train: pd.DataFrame | None, dev: pd.DataFrame | None) -> dict[str, Any]:
+    if dev is None and (train is not None or recipe.scenario):
+        return {} if recipe.needs_dev and not recipe.method.reads_out else {"hold_out": True}
+    notice(f"{option('dev_share')} has no effect, since this run's dev pairs are not taken from its training pairs.")
+    return {}
+
+
+def _layers(model: str | Path) -> int:
+    return read_config(checkpoint_of(str(model)))["num_hidden_layers"]
