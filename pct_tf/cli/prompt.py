@@ -27,4 +27,5 @@ def run(arguments: argparse.Namespace) -> None:
     print(question["text"])
     print("tokens:", *question["tokens"])
     print("ids:   ", *question["input_ids"])
-    print(f"{len(question['input_ids'])} tokens, with the mask at position {question['mask_position']}")
+    mask = f"the mask at position {question['mask_position']}" if question["mask_position"] else "no mask"
+    print(f"{len(question['input_ids'])} tokens, with {mask}")

@@ -73,6 +73,7 @@ PRESETS: dict[str, Mapping[str, Any]] = {
         "epochs": 0,
         "learning_rate": 5e-5,
         "freeze_layers": 0.5,
+        "dev_share": 0.15,
         "keep": "best",
     },
     "bilstm": {**_BILSTM, "learning_rate": 2e-3, "epochs": 10},

@@ -11,15 +11,16 @@ FEW_PAIRS, MANY_PAIRS = 1000, 40_000
 _UPDATES, _SMALL_BATCH, _LARGE_BATCH = 1250, 8, 64
 
 FEWEST_FOR_FINE_TUNING = 400
-_FINE_TUNING_EPOCHS, _DEV_SHARE, _MOST_DEV_PAIRS = 3, 0.15, 1500
+_FINE_TUNING_EPOCHS, _MOST_DEV_PAIRS = 3, 1500
 
 
 def sized_settings(recipe: Settings, pairs: int) -> dict[str, Any]:
     """The values that take the place of the recipe's own."""
     if recipe.method.reads_out:
         if pairs < FEWEST_FOR_FINE_TUNING:
-            return {"epochs": 0, "dev_share": _DEV_SHARE}
-        return {"epochs": _FINE_TUNING_EPOCHS, "dev_share": float(f"{min(_DEV_SHARE, _MOST_DEV_PAIRS / pairs):.2g}")}
+            return {"epochs": 0}
+        share = min(recipe.dev_share, _MOST_DEV_PAIRS / pairs)
+        return {"epochs": _FINE_TUNING_EPOCHS, "dev_share": float(f"{share:.2g}")}
     if recipe.method.is_lexical or not FEW_PAIRS < pairs <= MANY_PAIRS:
         return {}
     epochs = max(math.ceil(_UPDATES * _SMALL_BATCH / pairs), 2)

@@ -111,7 +111,8 @@ def test_the_command_that_began_a_run_resumes_it_to_the_releases_weights(name, s
     weights = tiny.run_weights(run)
     for key, values in tiny.run_weights(finished).items():
         # A key's bias has a true gradient of zero, so the optimizer moves it by rounding error alone.
-        if not key.endswith("key.bias"):
+        # The release also stored the LM head of an FT run, which never uses it.
+        if not key.endswith("key.bias") and not (name == "ft" and key.startswith("lm_head.")):
             np.testing.assert_allclose(weights[key], values, atol=1e-4, err_msg=key)
 
 
