@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import keyword
 import os
 import sys
@@ -53,6 +54,8 @@ def run_guarded(work: Callable[[], object]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     # Before any library starts a thread, which would get a pool of memory of its own.
     keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="pct", description="Train on English pairs, predict in any language.")
     parser.add_argument("--version", action="version", version=f"pct-tf {__version__}")

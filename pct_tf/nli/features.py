@@ -21,8 +21,9 @@ def pair_features(
     # The second sentence starts at the separator, or at the mask if that comes first.
     divides = (ids == special.end) | ((distance == 0) & (ids != special.start))
     is_second = tf.cumsum(tf.cast(divides, tf.int32), axis=1) > 0
-    sides = tf.stack([is_text & ~is_second, is_text & is_second], 1)  # [pairs, 2, width]
-    members = tf.cast(sides, tf.float32)
+    # A list, since with fixed shapes Grappler drops the new axis of a slice like `stacked[:, 0, None]`.
+    sides = [is_text & ~is_second, is_text & is_second]
+    members = tf.cast(tf.stack(sides, 1), tf.float32)  # [pairs, 2, width]
     rare = members * tf.gather(rarity, tf.maximum(ids, 0))[:, None]
     weights = _shares(rare)
 
@@ -36,7 +37,7 @@ def pair_features(
         units = tf.math.l2_normalize(centred, -1)
         cosines = tf.matmul(units, units, transpose_b=True)
         for own, other in ((1, 0), (0, 1)):
-            best = tf.reduce_max(tf.where(sides[:, other, None], cosines, -1.0), -1)
+            best = tf.reduce_max(tf.where(sides[other][:, None], cosines, -1.0), -1)
             scores.append(tf.reduce_sum(best * weights[:, own], 1))
 
     first, second = tf.unstack(weights @ centred, num=2, axis=1)

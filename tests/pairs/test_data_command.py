@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 from pct_tf.cli.main import main
+from tests import processes
 
 PAIRS = "Sentence1;Sentence2;gold;lang\nCafé;b;same;FR\n;d;same;de\ne;f;other;de\n"
 
@@ -36,3 +37,8 @@ def test_a_mistake_is_one_line_and_status_2(write, capsys):
 def test_check_imports_no_tensorflow(write):
     code = "import sys; from pct_tf.cli.main import main; sys.exit(main(sys.argv[1:]) or 'tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, "data", "check", write(PAIRS)], check=False).returncode == 0
+
+
+def test_rows_are_printed_in_utf_8_whatever_the_locale(write):
+    file = write("premise,hypothesis,label\nZoë sings.,她唱歌。,yes\n")
+    assert "她唱歌" in processes.pct("data", "check", file, "--rows", PYTHONIOENCODING="ascii").stdout
