@@ -6,8 +6,8 @@
 
 TASKS holds a folder for each task, with train.parquet, dev.parquet and test.parquet. Their columns are premise,
 hypothesis, label and language. Each score is added to a CSV file as it comes, and is never computed twice.
-Cost on two CPU cores, for each task and draw: `nli` takes a minute at 16 pairs a label, and 5 at 256; `cloze` and
-`cross-encoder` take 2 or 3 at 16. docs/results.md has our scores.
+Cost on one CPU core, for each task and draw: `nli` takes about a minute at 16 pairs a label, and 6 at 256. At 16,
+`cloze` takes 3 and `cross-encoder` 8. docs/results.md has our scores.
 """
 
 import argparse
