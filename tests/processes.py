@@ -1,5 +1,6 @@
 """Running the product in a process of its own, as a user does."""
 
+import json
 import os
 import subprocess
 import sys
@@ -28,3 +29,10 @@ def finish(process, stdin=""):
 
 def pct(*words, stdin="", **options):
     return finish(start(*words, **options), stdin)
+
+
+def answer(command, question):
+    """Give `question` to a program as JSON, and read the JSON on its last line."""
+    done = subprocess.run(command, input=json.dumps(question), capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])

@@ -1,8 +1,5 @@
 """Checkpoints as PyTorch's transformers 5 saves them: we give its ids and its logits."""
 
-import json
-import subprocess
-
 import numpy as np
 import pytest
 
@@ -12,7 +9,7 @@ from pct_tf.cloze.classifier import question_builder
 from pct_tf.cloze.setup import make_setup
 from pct_tf.run.evaluation import Request
 from pct_tf.settings.settings import NLI_MODEL, Settings
-from tests import tiny
+from tests import processes, tiny
 
 KINDS = ("xlm-roberta", "deberta-v2")
 TEXTS = [
@@ -45,9 +42,7 @@ print(json.dumps(results))
 
 
 def in_pytorch(python, jobs):
-    done = subprocess.run([python, "-c", _SAVE_AND_ANSWER], input=json.dumps(jobs), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+    return processes.answer([python, "-c", _SAVE_AND_ANSWER], jobs)
 
 
 def largest_gap(run, pairs, theirs):

@@ -1,15 +1,13 @@
 """Pairs that an export must answer as its run does, and the ways to ask it."""
 
-import json
 import re
-import subprocess
 import sys
 
 import pandas as pd
 
 from pct_tf.export.signature_names import INPUTS
 from pct_tf.tasks import load_task
-from tests import tiny
+from tests import processes, tiny
 
 LANGUAGES = list(load_task("xnli").prompt().templates)
 ORDINARY = pd.concat(
@@ -86,17 +84,11 @@ def expected(run, pairs):
 
 
 def in_plain_tensorflow(version, tables):
-    return _answer([sys.executable, "-c", _PLAIN_TENSORFLOW, version], [columns(table) for table in tables])
+    return processes.answer([sys.executable, "-c", _PLAIN_TENSORFLOW, version], [columns(table) for table in tables])
 
 
 def in_pytorch(python, folders, pairs):
     """For each export, the label logits that the code of its own model card gives."""
     codes = [re.search(r"```python\n(.*?)```", (f / "README.md").read_text("utf-8"), re.DOTALL)[1] for f in folders]
     jobs = [(str(folder), code, pairs.to_numpy().tolist()) for folder, code in zip(folders, codes, strict=True)]
-    return _answer([python, "-c", _MODEL_CARD], jobs)
-
-
-def _answer(command, question):
-    done = subprocess.run(command, input=json.dumps(question), capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+    return processes.answer([python, "-c", _MODEL_CARD], jobs)
