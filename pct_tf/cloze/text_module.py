@@ -30,7 +30,7 @@ class ClozeTextModule(tf.Module):
             questions = builder.build(*(values[start : start + _GROUP] for values in (premise, hypothesis, template)))
             input_ids, starts = pack_in_graph(questions["ids"], questions["lengths"], builder.tokenizer.special.pad)
             part = {"input_ids": input_ids, "slots": (starts + questions["slots"])[None]}
-            with model.unfused(tf.float32):
+            with model.computing_in(tf.float32, fuse=False):
                 return start + _GROUP, tf.concat([logits, model.label_logits(part, Dropout())], 0)
 
         return tf.while_loop(

@@ -29,7 +29,7 @@ class TransformerModel(PairModel):
         # If set, training steps compute in this.
         self.step_precision: tf.DType | None = None
         # On an accelerator, fusing is left to the compiler of the whole step.
-        self.fuse = cpu_only() and tf.test.is_built_with_xla() and precision == "float32"
+        self.fuse = cpu_only() and tf.test.is_built_with_xla() and precision != "float16"
 
     @property
     def added_layers(self) -> list[keras.layers.Layer]:
@@ -45,7 +45,7 @@ class TransformerModel(PairModel):
         return tf.cast(self.answer(part, dropout)[1].at_slots, tf.float32)
 
     def batch_gradients(self, batch: Tensors, number: tf.Tensor) -> list[tf.Tensor]:
-        with self.unfused(self.step_precision) if self.step_precision else nullcontext():
+        with self.computing_in(self.step_precision, fuse=True) if self.step_precision else nullcontext():
             return super().batch_gradients(batch, number)
 
     @property
@@ -67,9 +67,9 @@ class TransformerModel(PairModel):
         return named | {f"method.{index}": weight for index, weight in enumerate(others)}
 
     @contextmanager
-    def unfused(self, precision: tf.DType) -> Iterator[None]:
-        """Trace in this precision, and with no XLA. In float32, any server can run the result."""
-        saved, (self.fuse, self.precision) = (self.fuse, self.precision), (False, precision)
+    def computing_in(self, precision: tf.DType, fuse: bool) -> Iterator[None]:
+        """Trace in this precision. In float32 and without `fuse`, any server can run the result."""
+        saved, (self.fuse, self.precision) = (self.fuse, self.precision), (self.fuse and fuse, precision)
         try:
             yield
         finally:

@@ -26,7 +26,8 @@ def bfloat16_is_faster() -> bool:
 class Fusable:
     """A function of tensors that can run as one XLA kernel, and its gradient as another.
 
-    On a CPU, XLA is quick at element-wise work and very slow at random numbers, so only these pieces are compiled.
+    On a CPU, XLA is quick at element-wise work, and slow at matrix products and random numbers, so only these pieces
+    are compiled. Each computes in float32, since a CPU would widen and round bfloat16 at every operation.
     The gradient recomputes the piece, which is cheaper than keeping its intermediate values.
     """
 
@@ -71,7 +72,9 @@ def layer_norm(values: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, epsilon: f
 
 @Fusable
 def gelu(values: tf.Tensor) -> tf.Tensor:
-    return values * (0.5 + 0.5 * tf.math.erf(values * math.sqrt(0.5)))
+    # LiteRT has no kernel for erf, and its converter knows GELU by this order of operations.
+    wide = tf.cast(values, tf.float32)
+    return tf.cast(wide * 0.5 * (tf.math.erf(wide * math.sqrt(0.5)) + 1.0), values.dtype)
 
 
 @Fusable
@@ -85,24 +88,24 @@ def add_and_norm(
     rate: float,
     epsilon: float,
 ) -> tf.Tensor:
-    return layer_norm(drop(update, keep, rate) + residual, scale, shift, epsilon)
+    summed = drop(tf.cast(update, tf.float32), keep, rate) + tf.cast(residual, tf.float32)
+    return tf.cast(layer_norm(summed, scale, shift, epsilon), update.dtype)
+
+
+def attend(queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, *, heads: int, **options: Any) -> tf.Tensor:
+    """queries [rows, n, hidden], keys and values [rows, width, hidden] -> as queries. `options` go to the shares."""
+    scores = tf.matmul(by_head(queries, heads), by_head(keys, heads), transpose_b=True)
+    shares = attention_shares(scores, scale=(queries.shape[-1] // heads) ** -0.5, **options)
+    return mix(shares, by_head(values, heads), like=queries)
 
 
 @Fusable
-def attend(
-    queries: tf.Tensor,
-    keys: tf.Tensor,
-    values: tf.Tensor,
-    *,
-    visible: tf.Tensor,
-    keep: tf.Tensor | None,
-    rate: float,
-    heads: int,
+def attention_shares(
+    scores: tf.Tensor, *, scale: float, visible: tf.Tensor, keep: tf.Tensor | None, rate: float
 ) -> tf.Tensor:
-    """queries [rows, n, hidden], keys and values [rows, width, hidden], visible [rows, n, width] -> as queries"""
-    scaled = queries * (queries.shape[-1] // heads) ** -0.5
-    scores = tf.matmul(by_head(scaled, heads), by_head(keys, heads), transpose_b=True)
-    return mix(scores, by_head(values, heads), like=queries, visible=visible, keep=keep, rate=rate)
+    """scores [rows, heads, n, width], visible [rows, n, width] -> each query's softmax, after dropout"""
+    wide = tf.cast(scores, tf.float32) * scale + tf.where(visible, 0.0, -1e9)[:, None]
+    return tf.cast(drop(tf.nn.softmax(wide), keep, rate), scores.dtype)
 
 
 def by_head(states: tf.Tensor, heads: int) -> tf.Tensor:
@@ -111,12 +114,8 @@ def by_head(states: tf.Tensor, heads: int) -> tf.Tensor:
     return tf.transpose(tf.reshape(states, [shape[0], shape[1], heads, states.shape[-1] // heads]), [0, 2, 1, 3])
 
 
-def mix(
-    scores: tf.Tensor, values: tf.Tensor, *, like: tf.Tensor, visible: tf.Tensor, keep: tf.Tensor | None, rate: float
-) -> tf.Tensor:
-    """Weigh each head's values by the softmax of its scores, and join the heads, in the shape of `like`."""
-    scores = tf.cast(scores, tf.float32) + tf.where(visible, 0.0, -1e9)[:, None]
-    shares = drop(tf.cast(tf.nn.softmax(scores), values.dtype), keep, rate)
+def mix(shares: tf.Tensor, values: tf.Tensor, *, like: tf.Tensor) -> tf.Tensor:
+    """Weigh each head's values by its shares, and join the heads, in the shape of `like`."""
     mixed = tf.transpose(tf.matmul(shares, values), [0, 2, 1, 3])
     return tf.ensure_shape(tf.reshape(mixed, tf.shape(like)), like.shape)
 

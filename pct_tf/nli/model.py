@@ -50,8 +50,8 @@ class NliModel(TransformerModel):
     def fitted_variables(self) -> list[tf.Variable]:
         return self.read_out.non_trainable_weights
 
-    def unfused(self, precision: tf.DType) -> AbstractContextManager[None]:  # type: ignore[override]
-        return self.base.unfused(precision)
+    def computing_in(self, precision: tf.DType, fuse: bool) -> AbstractContextManager[None]:  # type: ignore[override]
+        return self.base.computing_in(precision, fuse)
 
     def answer(self, part: Tensors, dropout: Dropout) -> tuple[tf.Tensor, Encoded]:
         return self.base.answer(part, dropout)

@@ -12,7 +12,7 @@ from transformers import DebertaV2Config, TFDebertaV2ForMaskedLM, TFDebertaV2Mod
 from pct_tf.backbone.architecture import Config
 from pct_tf.backbone.deberta_v2 import DEBERTA_V2, relative_span
 from pct_tf.backbone.network import Network, Pass, normalized
-from pct_tf.models.kernels import Fusable, by_head, dense, gelu, mix, take
+from pct_tf.models.kernels import Fusable, attention_shares, by_head, dense, gelu, mix, take
 
 
 class _Distances(NamedTuple):
@@ -86,24 +86,32 @@ def _embedding_rows(config: Config) -> list[int]:
     return [min(max(each + span, 0), 2 * span - 1) for each in buckets]
 
 
-@Fusable
 def _attend_all(*tensors: tf.Tensor, heads: int, **options: Any) -> tf.Tensor:
     """Queries, keys and values [rows, width, hidden]; the distances as queries and as keys [2 * width + 1, hidden]."""
-    scale = (3 * tensors[0].shape[-1] // heads) ** -0.5
-    queries, keys, values = (by_head(each, heads) for each in (tensors[0] * scale, *tensors[1:3]))
-    distance_queries = by_head(tensors[3][None, 1:] * scale, heads)
-    distance_keys = by_head(tensors[4][None, -2::-1], heads)
-    scores = tf.matmul(queries, keys, transpose_b=True) + _skewed(tf.matmul(queries, distance_keys, transpose_b=True))
-    scores += tf.linalg.matrix_transpose(_skewed(tf.matmul(keys, distance_queries, transpose_b=True)))
-    return mix(scores, values, like=tensors[0], **options)
+    queries, keys, values = (by_head(each, heads) for each in tensors[:3])
+    distance_queries, distance_keys = by_head(tensors[3][None, 1:], heads), by_head(tensors[4][None, -2::-1], heads)
+    factors = ((queries, keys), (queries, distance_keys), (keys, distance_queries))
+    scores = [tf.matmul(first, second, transpose_b=True) for first, second in factors]
+    return mix(_shares(*scores, scale=_scale(tensors[0], heads), **options), values, like=tensors[0])
 
 
 @Fusable
+def _shares(of_content: tf.Tensor, to_distance: tf.Tensor, from_distance: tf.Tensor, **options: Any) -> tf.Tensor:
+    terms = (of_content, _skewed(to_distance), tf.linalg.matrix_transpose(_skewed(from_distance)))
+    first, second, third = (tf.cast(term, tf.float32) for term in terms)
+    return tf.cast(attention_shares(first + second + third, fuse=False, **options), of_content.dtype)
+
+
 def _attend_one(*tensors: tf.Tensor, heads: int, **options: Any) -> tf.Tensor:
     """As `_attend_all`, for queries [n, 1, hidden], with each one's distance to each key [n, width, hidden]."""
     queries, keys, values, distance_queries, distance_keys = (by_head(each, heads) for each in tensors)
     scores = tf.reduce_sum(tf.cast(queries * (keys + distance_keys) + keys * distance_queries, tf.float32), -1)
-    return mix(scores[:, :, None] * (3 * queries.shape[-1]) ** -0.5, values, like=tensors[0], **options)
+    shares = attention_shares(scores[:, :, None], scale=_scale(tensors[0], heads), **options)
+    return mix(tf.cast(shares, values.dtype), values, like=tensors[0])
+
+
+def _scale(queries: tf.Tensor, heads: int) -> float:
+    return (3 * queries.shape[-1] // heads) ** -0.5
 
 
 def _skewed(scores: tf.Tensor) -> tf.Tensor:
