@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pct_tf.errors import InputError, unknown
+from pct_tf.errors import InputError, option, unknown
 from pct_tf.export import folders
+from pct_tf.export.agreement import announce_agreement, choose_check
 from pct_tf.export.hugging_face import write_hugging_face
+from pct_tf.export.litert import write_litert
 from pct_tf.export.saved_model import write_saved_model
 from pct_tf.pairs import ReadOptions, read_pairs, table_hash
 from pct_tf.run import evaluation, prediction
@@ -20,7 +22,7 @@ from pct_tf.run.trained import Trained
 from pct_tf.run.validation import read_validation
 from pct_tf.settings.method import Method
 
-EXPORT_FORMATS = ("savedmodel", "huggingface")
+EXPORT_FORMATS = ("savedmodel", "litert", "huggingface")
 
 
 def load(path: str | Path, *, strategy: str = "auto", method: str | Method | None = None) -> "Run":
@@ -151,11 +153,34 @@ class Run:
         table = None if pairs is None else read_pairs(pairs, self._trained.task, read_options or ReadOptions())
         return set_threshold(self._trained, label, at, wanted_precision, table)
 
-    def export(self, out: str | Path, *, to: str = "savedmodel") -> Path:
-        """Write a `savedmodel` as the next version under `out`, or a `huggingface` model as `out`."""
+    def export(
+        self,
+        out: str | Path,
+        *,
+        to: str = "savedmodel",
+        int8_embeddings: bool = False,
+        check: Any = None,
+        read_options: ReadOptions | None = None,
+    ) -> Path:
+        """Write a `savedmodel` or a `litert` model as the next version under `out`, or a `huggingface` one as `out`.
+
+        An export in 8 bits is compared with the run on the pairs of `check`, or else on those of its last evaluation.
+        """
         if to not in EXPORT_FORMATS:
             raise unknown("export format", to, EXPORT_FORMATS)
-        self._trained.folder.trained_model()
+        in_int8 = int8_embeddings or to == "litert"
+        if int8_embeddings and to == "huggingface":
+            raise InputError(f"{option('int8_embeddings', True)} is for a SavedModel.")
+        if check is not None and not in_int8:
+            ways = f"{option('to', 'litert')} or {option('int8_embeddings', True)}"
+            raise InputError(f"{option('check')} is for an export in 8 bits: {ways}.")
+        trained = self._trained
+        trained.folder.trained_model()
         if to == "huggingface":
-            return write_hugging_face(self._trained, folders.unused(out))
-        return write_saved_model(self._trained, folders.next_version(out))
+            return write_hugging_face(trained, folders.unused(out))
+        version = folders.next_version(out)
+        if not in_int8:
+            return write_saved_model(trained, version)
+        write = write_litert if to == "litert" else write_saved_model
+        announce_agreement(write(trained, version, choose_check(trained, check, read_options or ReadOptions())))
+        return version

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from pct_tf.backbone.architecture import Config, Encoded, SpecialIds
 from pct_tf.models.dropout import Dropout
+from pct_tf.models.int8_table import Int8Table
 from pct_tf.models.kernels import add_and_norm, dense, gelu, layer_norm, take
 
 
@@ -28,6 +29,8 @@ class Network:
     """All that a method asks of a backbone. A subclass gives what is particular to its architecture."""
 
     stock: Any
+    # While an export is traced, this may stand in for the word embeddings.
+    int8_words: Int8Table | None = None
     special: ClassVar[SpecialIds]
 
     @staticmethod
@@ -69,7 +72,7 @@ class Network:
 
     @property
     def word_embeddings(self) -> tf.Variable:
-        return self.encoder.embeddings.weight
+        return self.int8_words or self.encoder.embeddings.weight
 
     @property
     def word_bias(self) -> tf.Variable:

@@ -5,13 +5,16 @@ import json
 
 from pct_tf.analysis import format_scores
 from pct_tf.api.run import load
-from pct_tf.cli.options import add_run_argument
+from pct_tf.cli.options import add_run_argument, refuse_for_export
 from pct_tf.cli.reading import add_reading_flags, read_options
 from pct_tf.corpus import SCENARIOS
+from pct_tf.export.exported import Exported
+from pct_tf.export.folders import is_export
+from pct_tf.run.evaluation import Request
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_run_argument(parser)
+    add_run_argument(parser, or_export=True)
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--test", metavar="FILE", help="your labelled pairs")
     source.add_argument("--data-dir", metavar="DIR", help="score the task's benchmark, kept in or fetched to DIR")
@@ -41,12 +44,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    same_names = "data_dir split languages sample sample_seed scenario translations templates answers rescore"
-    result = load(arguments.run, strategy=arguments.strategy, method=arguments.method).evaluate(
-        arguments.test,
-        corpus_name=arguments.corpus,
-        calibrated=not arguments.no_calibration,
-        read_options=read_options(arguments),
-        **{name: getattr(arguments, name) for name in same_names.split()},
-    )
+    same_names = "test data_dir split languages sample sample_seed scenario translations"
+    pairs = {name: getattr(arguments, name) for name in same_names.split()}
+    pairs |= {"corpus_name": arguments.corpus, "read_options": read_options(arguments)}
+    if is_export(arguments.run):
+        ways = {"--templates": arguments.templates, "--no-calibration": arguments.no_calibration}
+        refuse_for_export(arguments, ways | {"--answers": arguments.answers != "labels"})
+        result = Exported(arguments.run).evaluate(Request(**pairs))
+    else:
+        result = load(arguments.run, strategy=arguments.strategy, method=arguments.method).evaluate(
+            templates=arguments.templates,
+            answers=arguments.answers,
+            calibrated=not arguments.no_calibration,
+            rescore=arguments.rescore,
+            **pairs,
+        )
     print(json.dumps(result, ensure_ascii=False) if arguments.json else format_scores(result))

@@ -23,11 +23,18 @@ def add_tokenizer_flags(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(model=Settings.model, max_length=Settings.max_length)
 
 
-def add_run_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run folder")
+def add_run_argument(parser: argparse.ArgumentParser, or_export: bool = False) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run folder" + ", or a SavedModel or LiteRT export" * or_export)
     add_field_flags(parser, Execution, only=["strategy"])
     add_own_method_flag(parser)
     parser.set_defaults(strategy="auto")
+
+
+def refuse_for_export(arguments: argparse.Namespace, given: dict[str, object] | None = None) -> None:
+    """`given` holds more flags that only a run can follow, each with whether it was passed."""
+    flags = {"--strategy": arguments.strategy not in ("auto", "cpu"), "--method": arguments.method, **(given or {})}
+    for flag in filter(flags.get, flags):
+        raise InputError(f"{arguments.run} is an export, which answers in one way. Drop {flag}, or name the run.")
 
 
 def add_own_method_flag(parser: argparse.ArgumentParser) -> None:

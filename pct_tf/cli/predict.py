@@ -3,15 +3,17 @@
 import argparse
 import json
 
-from pct_tf.cli.options import add_run_argument, refuse_existing
+from pct_tf.cli.options import add_run_argument, refuse_existing, refuse_for_export
 from pct_tf.cli.reading import add_reading_flags, read_options
+from pct_tf.export.exported import Exported
+from pct_tf.export.folders import is_export
 from pct_tf.pairs import check_output_path, write_predictions
 from pct_tf.run.prediction import predict_chunks
 from pct_tf.run.trained import Trained
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_run_argument(parser)
+    add_run_argument(parser, or_export=True)
     parser.add_argument("file", metavar="FILE", help="the pairs, or - for standard input")
     parser.add_argument("--out", metavar="FILE", help="write the input's columns and ours: .csv, .tsv, .jsonl or .xlsx")
     parser.add_argument("--overwrite", action="store_true", help="replace the --out file if it exists")
@@ -20,14 +22,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    trained = Trained(arguments.run, arguments.strategy, arguments.method)
-    chunks = predict_chunks(trained, arguments.file, read_options(arguments))
+    if is_export(arguments.run):
+        refuse_for_export(arguments)
+        exported = Exported(arguments.run)
+        labels, chunks = exported.task.labels, exported.predict_chunks(arguments.file, read_options(arguments))
+    else:
+        trained = Trained(arguments.run, arguments.strategy, arguments.method)
+        labels, chunks = trained.task.labels, predict_chunks(trained, arguments.file, read_options(arguments))
     if arguments.out:
         check_output_path(arguments.out)
         refuse_existing(arguments.out, arguments.overwrite)
         write_predictions(arguments.out, chunks)
         return
-    labels = trained.task.labels
     for _, results in chunks:
         lines = []
         for label, *probabilities, problem, cut in results.itertuples(index=False, name=None):

@@ -117,8 +117,9 @@ class ClozeClassifier:
         write_tokenizer(pretrained.tokenizer, folder)
         save_file(torch_weights(self.model.stored_weights()), folder / WEIGHTS, metadata={"format": "pt"})
 
-    def text_module(self) -> tf.Module:
-        return ClozeTextModule(self.model, self.builder, self.setup.task.source_language, len(self.setup.task.labels))
+    def text_module(self, int8_words: bool = False) -> tf.Module:
+        task = self.setup.task
+        return ClozeTextModule(self.model, self.builder, task.source_language, len(task.labels), int8_words)
 
     def _build_model(self, is_trained: bool) -> tuple[TransformerModel, bool]:
         """The method's model, and whether it takes a user's class to predict."""

@@ -6,16 +6,21 @@ from pct_tf.cloze.graph_packing import pack_in_graph
 from pct_tf.cloze.questions import QuestionBuilder
 from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.models.dropout import Dropout
+from pct_tf.models.int8_table import Int8Table
 
 # Pairs encoded at a time, which bounds the memory of a large request.
 _GROUP = 64
 
 
 class ClozeTextModule(tf.Module):
-    def __init__(self, model: TransformerModel, builder: QuestionBuilder, source_language: str, labels: int) -> None:
+    def __init__(
+        self, model: TransformerModel, builder: QuestionBuilder, source_language: str, labels: int, int8_words: bool
+    ) -> None:
         super().__init__()
         self._sentencepiece = builder.sentencepiece
-        self._weights = list(model.stored_weights().values())
+        table = model.network.word_embeddings
+        self._words = Int8Table(table) if int8_words else None
+        self._weights = [each for each in model.stored_weights().values() if not (int8_words and each is table)]
         # In a closure, so that the SavedModel holds the weights, and neither Keras layers nor their traced calls.
         self._untracked = lambda: (model, builder)
         self._source = builder.languages.index(source_language)
@@ -30,7 +35,7 @@ class ClozeTextModule(tf.Module):
             questions = builder.build(*(values[start : start + _GROUP] for values in (premise, hypothesis, template)))
             input_ids, starts = pack_in_graph(questions["ids"], questions["lengths"], builder.tokenizer.special.pad)
             part = {"input_ids": input_ids, "slots": (starts + questions["slots"])[None]}
-            with model.computing_in(tf.float32, fuse=False):
+            with model.computing_in(tf.float32, fuse=False, words=self._words):
                 return start + _GROUP, tf.concat([logits, model.label_logits(part, Dropout())], 0)
 
         return tf.while_loop(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -11,6 +12,7 @@ from pct_tf.backbone.architecture import Encoded
 from pct_tf.backbone.pretrained import ARCHITECTURES
 from pct_tf.backbone.weights import by_torch_name
 from pct_tf.models.dropout import Dropout
+from pct_tf.models.int8_table import Int8Table
 from pct_tf.models.kernels import cpu_only
 from pct_tf.models.pair_model import PairModel, Tensors
 
@@ -67,13 +69,14 @@ class TransformerModel(PairModel):
         return named | {f"method.{index}": weight for index, weight in enumerate(others)}
 
     @contextmanager
-    def computing_in(self, precision: tf.DType, fuse: bool) -> Iterator[None]:
+    def computing_in(self, precision: tf.DType, fuse: bool, words: Int8Table | None = None) -> Iterator[None]:
         """Trace in this precision. In float32 and without `fuse`, any server can run the result."""
-        saved, (self.fuse, self.precision) = (self.fuse, self.precision), (self.fuse and fuse, precision)
+        saved = self.fuse, self.precision, self.network
+        self.fuse, self.precision, self.network = self.fuse and fuse, precision, replace(self.network, int8_words=words)
         try:
             yield
         finally:
-            self.fuse, self.precision = saved
+            self.fuse, self.precision, self.network = saved
 
     def _encode(self, input_ids: tf.Tensor, embedded: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> Encoded:
         return self.network.encode(input_ids, embedded, tf.reshape(slots, [-1]), dropout, self.precision, self.fuse)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import importlib
 import logging
 import os
@@ -112,3 +113,10 @@ def keep_freed_memory() -> None:
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
     libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def release_freed_memory() -> None:
+    """Give back what `keep_freed_memory` holds, once a model that will not come again is gone."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

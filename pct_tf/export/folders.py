@@ -6,6 +6,8 @@ from pct_tf.errors import InputError
 
 GRAPH = "saved_model.pb"
 EXTRA_ASSETS = "assets.extra"
+MANIFEST, TASK = "pct.json", "task.toml"
+LITERT_MODEL, LITERT_PIECES = "model.tflite", "sentencepiece.model"
 
 
 def unused(out: str | Path) -> Path:
@@ -18,23 +20,45 @@ def unused(out: str | Path) -> Path:
 def next_version(out: str | Path) -> Path:
     base = _local_folder(out)
     versions = _versions(base)
-    if not any((path / GRAPH).exists() for path in versions) and (others := sorted(base.glob("[!.]*"))):
+    if not any(map(_holds_model, versions)) and (others := sorted(base.glob("[!.]*"))):
         raise InputError(
-            f"{base} holds something that is not a version of a SavedModel ({others[0].name}). "
+            f"{base} holds something that is not a version of an export ({others[0].name}). "
             "Choose a new or empty folder, or that of an earlier export."
         )
     return base / str(int(versions[-1].name) + 1 if versions else 1)
 
 
-def latest_version(folder: str | Path) -> tuple[Path, int]:
-    """The highest version under `folder`, or `folder` if it is itself a SavedModel, and its number."""
+def exported_versions(folder: str | Path) -> list[tuple[Path, int]]:
+    """Each version under `folder` with its number, the highest first; or `folder`, if it is itself one."""
     base = _local_folder(folder)
-    found = [path for path in (*_versions(base), base) if (path / GRAPH).is_file()]
-    if not found:
-        cause = "holds no SavedModel" if base.exists() else "does not exist"
-        raise InputError(f"{base} {cause}. Pass the DIR of `pct export RUN --to savedmodel --out DIR`.")
-    path = found[-1].resolve()
-    return path, int(found[-1].name) if _is_version(found[-1]) else 1
+    found = [base] if _holds_model(base) else filter(_holds_model, reversed(_versions(base)))
+    return [(path.resolve(), int(path.name) if _is_version(path) else 1) for path in found]
+
+
+def latest_version(folder: str | Path) -> tuple[Path, int]:
+    if not (versions := exported_versions(folder)):
+        base = _local_folder(folder)
+        cause = "holds no SavedModel or LiteRT model" if base.exists() else "does not exist"
+        raise InputError(f"{base} {cause}. Pass the DIR of `pct export RUN --out DIR`.")
+    return versions[0]
+
+
+def is_export(folder: str | Path) -> bool:
+    base = Path(folder).expanduser()
+    return base.is_dir() and not (base / "run.json").exists() and bool(exported_versions(base))
+
+
+def is_litert(version: Path) -> bool:
+    return (version / LITERT_MODEL).is_file()
+
+
+def own_files(version: Path) -> Path:
+    """The folder of a version's pct.json and task.toml."""
+    return version if is_litert(version) else version / EXTRA_ASSETS
+
+
+def _holds_model(path: Path) -> bool:
+    return (path / GRAPH).is_file() or is_litert(path)
 
 
 def _local_folder(folder: str | Path) -> Path:

@@ -16,7 +16,8 @@ from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.devices.runtime import start_tensorflow
 from pct_tf.errors import InputError, option
 from pct_tf.export.card_example import READ_OUT
-from pct_tf.export.manifest import MANIFEST, describe
+from pct_tf.export.folders import MANIFEST
+from pct_tf.export.manifest import describe
 from pct_tf.export.model_card import model_card
 from pct_tf.nli.read_out_fit import match_depths, token_rarity
 from pct_tf.progress import notice

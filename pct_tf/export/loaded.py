@@ -1,26 +1,63 @@
-"""An exported SavedModel in memory, with lists in and lists out."""
+"""A version of an export in memory, with lists in and lists out. A LiteRT one needs no TensorFlow or pandas."""
 
+import hashlib
 from pathlib import Path
-from typing import Any
 
-from pct_tf.devices.runtime import start_tensorflow
-from pct_tf.errors import InputError
-from pct_tf.export.folders import EXTRA_ASSETS, GRAPH
-from pct_tf.export.manifest import FORMAT_VERSION, MANIFEST
-from pct_tf.export.signature_names import INPUTS, SIGNATURE, Columns
-from pct_tf.storage import read_versioned_json
+from pct_tf.devices.runtime import start_tensorflow, usable_cores
+from pct_tf.errors import InputError, import_extra
+from pct_tf.export.folders import GRAPH, LITERT_MODEL, LITERT_PIECES, is_litert
+from pct_tf.export.manifest import read_manifest
+from pct_tf.export.signature_names import INPUTS, OUTPUTS, SIGNATURE, Columns
+
+# A call is one row of tokens, which is too little work to share among many threads.
+MOST_THREADS = 8
+
+
+def load_version(path: Path, threads: int | None = None) -> "LoadedModel | LoadedLiteRT":
+    return LoadedLiteRT(path, threads) if is_litert(path) else LoadedModel(path)
+
+
+def litert_digests(path: Path) -> dict[str, str]:
+    digests = {}
+    for name in (LITERT_MODEL, LITERT_PIECES):
+        with (path / name).open("rb") as file:
+            digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digests
+
+
+class LoadedLiteRT:
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        self.manifest = read_manifest(path)
+        self.tensor_names = {name: name for name in (*INPUTS, *OUTPUTS)}
+        import_extra("ai_edge_litert", "litert")
+        from pct_tf.export.litert_example import Model
+
+        way_out = "Copy the export again, or export the run again."
+        # LiteRT trusts its file, and a damaged one can end the process.
+        if not (path / LITERT_PIECES).is_file() or litert_digests(path) != self.manifest.get("sha256"):
+            raise InputError(f"{path} cannot be loaded: its files are not those that were exported. {way_out}")
+        try:
+            self._model = Model(path, threads or min(usable_cores(), MOST_THREADS))
+        except (KeyError, RuntimeError, ValueError) as error:
+            raise InputError(f"{path} cannot be loaded ({error!r}). {way_out}") from error
+
+    def answer(self, columns: Columns) -> Columns:
+        """As `predict`, and whether each pair was `cut`."""
+        answers = self._model.predict(list(zip(*(columns[name] for name in INPUTS), strict=True)))
+        return {name: [answer[name] for answer in answers] for name in (*OUTPUTS, "cut")}
+
+    def predict(self, columns: Columns) -> Columns:
+        return {name: values for name, values in self.answer(columns).items() if name in OUTPUTS}
 
 
 class LoadedModel:
-    """`path` is one version's folder."""
+    """A SavedModel."""
 
     def __init__(self, path: Path) -> None:
-        if not (path / EXTRA_ASSETS / MANIFEST).is_file():
-            raise InputError(f"{path} has no {EXTRA_ASSETS}/{MANIFEST}, so `pct export` did not write it.")
-        read_versioned_json(path / EXTRA_ASSETS / MANIFEST, FORMAT_VERSION)
+        self.manifest = read_manifest(path)
         start_tensorflow()
         import tensorflow as tf
-        from google.protobuf import json_format, message
+        from google.protobuf import message
         from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
         try:
@@ -29,10 +66,8 @@ class LoadedModel:
         except (tf.errors.OpError, message.DecodeError, OSError, IndexError, RuntimeError, ValueError) as error:
             cause = str(error).strip().split("\n")[0]
             raise InputError(f"{path} cannot be loaded ({cause}). Export the run again.") from error
-        signatures = SavedModel.FromString((path / GRAPH).read_bytes()).meta_graphs[0].signature_def
-        self.signature_def: dict[str, Any] = json_format.MessageToDict(
-            signatures[SIGNATURE], preserving_proto_field_name=True
-        )
+        signature = SavedModel.FromString((path / GRAPH).read_bytes()).meta_graphs[0].signature_def[SIGNATURE]
+        self.tensor_names = {name: tensor.name for name, tensor in {**signature.inputs, **signature.outputs}.items()}
 
     def predict(self, columns: Columns) -> Columns:
         import tensorflow as tf
@@ -49,3 +84,6 @@ class LoadedModel:
             "label": [label.decode() for label in outputs["label"].numpy()],
             "probabilities": outputs["probabilities"].numpy().astype(float).round(7).tolist(),
         }
+
+    # Its graph does not say which pairs were cut.
+    answer = predict

@@ -1,6 +1,5 @@
-"""Writing a run as a SavedModel, which is kept only if its predictions match the run's."""
+"""Writing a run as a SavedModel. In float32, it is kept only if its predictions match the run's."""
 
-import dataclasses
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,15 +9,15 @@ import pandas as pd
 
 from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError
+from pct_tf.export.agreement import Check, answers_of, record_agreement
+from pct_tf.export.dockerfiles import for_saved_model
 from pct_tf.export.folders import EXTRA_ASSETS
 from pct_tf.export.loaded import LoadedModel
-from pct_tf.export.manifest import MANIFEST, describe
+from pct_tf.export.manifest import describe
 from pct_tf.export.signature_names import INPUTS, SIGNATURE, Columns
-from pct_tf.pairs import ReadOptions
-from pct_tf.progress import muted_notices, notice
-from pct_tf.run.prediction import predict
+from pct_tf.export.versions import in_float32, transformer_of, write_description
 from pct_tf.run.trained import Trained
-from pct_tf.storage import creating_folder, write_json
+from pct_tf.storage import creating_folder
 
 # A GPU or TPU adds in another order, and approximates some functions.
 _CPU_TOLERANCE, _ACCELERATOR_TOLERANCE = 1e-4, 2e-2
@@ -29,40 +28,35 @@ _PAIRS = (
 )
 
 
-def write_saved_model(run: Trained, path: Path) -> Path:
-    run, manifest = _in_float32(run), describe(run)
-    classifier = run.predictor().classifier
+def write_saved_model(run: Trained, path: Path, int8_check: Check | None = None) -> Path:
+    """With `int8_check`, the word embeddings are stored in 8 bits, and the answers are compared on those pairs."""
+    run, manifest = in_float32(run), describe(run)
+    module = (
+        transformer_of(run).text_module(int8_words=True) if int8_check else run.predictor().classifier.text_module()
+    )
     import tensorflow as tf
 
     from pct_tf.export.signature import Servable
     from pct_tf.export.warm_up import write_warm_up
 
     source, ask_in_source = run.task.source_language, run.settings.templates == "source"
-    servable = Servable(
-        classifier.text_module(), run.task.labels, source, manifest["offsets"], ask_in_source, manifest["threshold"]
-    )
+    servable = Servable(module, run.task.labels, source, manifest["offsets"], ask_in_source, manifest["threshold"])
     # A word-vector model refuses a language that it has no vectors for, so of those only known ones are tried.
     templates = [] if run.settings.method.is_lexical else run.task.prompt(run.settings.prompt).templates
     probes = _probes([*dict.fromkeys([source, *templates, *manifest["offsets"]])], run.settings.max_length)
     with creating_folder(path) as folder:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(servable, str(folder), {SIGNATURE: servable.predict}, options)
-        (folder / EXTRA_ASSETS).mkdir()
-        write_json(folder / EXTRA_ASSETS / MANIFEST, manifest)
+        kind = "SavedModel with int8 embeddings" if int8_check else "SavedModel"
+        write_description(run, folder, kind, for_saved_model(path.name, tf.__version__))
         write_warm_up(
             folder / EXTRA_ASSETS, [{name: texts[:count] for name, texts in probes.items()} for count in (1, 8)]
         )
-        _compare(run, LoadedModel(folder), probes)
+        if int8_check:
+            record_agreement(run, folder, int8_check)
+        else:
+            _compare(run, LoadedModel(folder), probes)
     return path
-
-
-def _in_float32(run: Trained) -> Trained:
-    if run.settings.precision == "float32":
-        return run
-    notice(f"the run computes in {run.settings.precision} and the export in float32, so their answers differ a little.")
-    twin = Trained(run.folder.path, run.strategy, run.settings.method)
-    twin.settings = dataclasses.replace(run.settings, precision="float32")
-    return twin
 
 
 def _probes(languages: Sequence[str], max_length: int) -> Columns:
@@ -73,11 +67,8 @@ def _probes(languages: Sequence[str], max_length: int) -> Columns:
 
 
 def _compare(run: Trained, model: LoadedModel, probes: Columns) -> None:
-    # Notices of cut and blank pairs would be about pairs that the user never gave.
-    with muted_notices():
-        answers = predict(run, pd.DataFrame(probes), ReadOptions())
-    expected = answers[[f"probability_{label}" for label in run.task.labels]].fillna(0.0)
-    difference = np.abs(np.array(model.predict(probes)["probabilities"]) - expected.to_numpy()).max()
+    expected = answers_of(run, pd.DataFrame(probes))[1]
+    difference = np.abs(np.array(model.predict(probes)["probabilities"]) - expected).max()
     tolerance = _CPU_TOLERANCE if start_devices(run.strategy).kind == "cpu" else _ACCELERATOR_TOLERANCE
     if not difference <= tolerance:
         raise InputError(

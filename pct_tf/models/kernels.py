@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from pct_tf.devices.runtime import cpu_has_bfloat16
 from pct_tf.models.dropout import drop
+from pct_tf.models.int8_table import Int8Table
 
 
 def cpu_only() -> bool:
@@ -122,6 +123,8 @@ def mix(shares: tf.Tensor, values: tf.Tensor, *, like: tf.Tensor) -> tf.Tensor:
 
 def take(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     """`tf.gather`, with a dense gradient as a TPU needs."""
+    if isinstance(table, Int8Table):
+        return table.rows(indices)
 
     @tf.custom_gradient
     def gather(table: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
@@ -137,6 +140,8 @@ def tied_lookup(table: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]
 
     The looked-up rows' gradient is added in place to the output layer's, so a second table-sized one is never made.
     """
+    if isinstance(table, Int8Table):
+        return table.rows(ids), table
 
     @tf.custom_gradient
     def lookup(table: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable[..., tf.Tensor]]:

@@ -1,6 +1,6 @@
 """A trained classifier with a linear read-out of new labels."""
 
-from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -50,8 +50,8 @@ class NliModel(TransformerModel):
     def fitted_variables(self) -> list[tf.Variable]:
         return self.read_out.non_trainable_weights
 
-    def computing_in(self, precision: tf.DType, fuse: bool) -> AbstractContextManager[None]:  # type: ignore[override]
-        return self.base.computing_in(precision, fuse)
+    def computing_in(self, *how: Any, **named: Any) -> Any:
+        return self.base.computing_in(*how, **named)
 
     def answer(self, part: Tensors, dropout: Dropout) -> tuple[tf.Tensor, Encoded]:
         return self.base.answer(part, dropout)

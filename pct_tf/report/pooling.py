@@ -73,7 +73,7 @@ def _training(result: Result) -> list[Any]:
         data.pop("train_hash", None)  # the seed may choose the pairs
     # A result from before a setting existed was made with that setting off.
     settings = {key: value for key, value in settings_of(run).items() if value}
-    keys = ("task", "method", "own_method", "model", "preset", "shots", "changed", "origin")
+    keys = ("task", "method", "own_method", "model", "preset", "shots", "changed", "origin", "export")
     return [*(run.get(key) for key in keys), settings, data]
 
 
@@ -113,6 +113,7 @@ def _series(system: System, several_models: bool, both_presets: bool) -> str:
         *counterparts.variants(result),
         counterparts.partly_trained(result) and f"{system.train_rows or 0:,} pairs",
         system.run.get("continued_from") and "fine-tuned",
+        system.run.get("export"),
         result["test"].get("calibrated") and "calibrated",
         result["test"].get("threshold") and "with a threshold",
         result["test"].get("answers") == "vocabulary" and "whole vocabulary",

@@ -72,6 +72,26 @@ class Request:
             or all(split.rows[code] >= (rows or 0) for code, rows in split.official_rows.items()),
         }
 
+    def load_labelled(self, task: Task) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """As `load`, with the labels that the read options merge counted as one."""
+        merged, positions = self._merged(task)
+        table, test = self.load(merged)
+        if merged != task:
+            test["merged_labels"] = {old: merged.labels[new] for old, new in zip(task.labels, positions, strict=True)}
+        return table, test
+
+    def score(
+        self, task: Task, table: pd.DataFrame, answers: np.ndarray, probabilities: np.ndarray, **about: Any
+    ) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """The table with each `prediction`, and the result. An answer past the task's labels is no label."""
+        merged, positions = self._merged(task)
+        table = table.assign(prediction=np.array([*positions, -1])[answers])
+        scored = probabilities @ np.eye(len(merged.labels))[positions]
+        return table, analysis.make_result(table, merged.labels, probabilities=scored, **about)
+
+    def _merged(self, task: Task) -> tuple[Task, Any]:
+        return merge_labels(task, self.read_options or ReadOptions())
+
 
 def evaluate(
     folder: RunFolder,
@@ -85,10 +105,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """`logits_of` gives a column for each label, and perhaps a last one for any other word."""
     task = folder.task()
-    merged, positions = merge_labels(task, request.read_options or ReadOptions())
-    table, test = request.load(merged)
-    if merged != task:
-        test["merged_labels"] = {old: merged.labels[new] for old, new in zip(task.labels, positions, strict=True)}
+    table, test = request.load_labelled(task)
     table = _without_calibration_pairs(table, calibration)
     trained_on = folder.training_keys()
     test |= asking
@@ -111,10 +128,8 @@ def evaluate(
     logits = logits_of(table)
     probabilities = softmax(logits[:, : len(task.labels)].astype(float), axis=1)
     answers = decide(probabilities, task.labels, threshold) if threshold else logits.argmax(1)
-    table = table.assign(prediction=np.array([*positions, -1])[answers])
-    scored = probabilities @ np.eye(len(merged.labels))[positions]
-    result = analysis.make_result(
-        table, merged.labels, run=_run_summary(folder), test=test, history=history, probabilities=scored
+    table, result = request.score(
+        task, table, answers, probabilities, run=run_summary(folder), test=test, history=history
     )
     result["basis"] = basis
     if store:
@@ -122,7 +137,7 @@ def evaluate(
             with folder.locked(wait_seconds=10):
                 path.parent.mkdir(exist_ok=True)
                 write_predictions(
-                    path.with_suffix(".csv"), [_predictions(table, probabilities, task.labels, merged.labels)]
+                    path.with_suffix(".csv"), [_predictions(table, probabilities, task.labels, result["labels"])]
                 )
                 analysis.write_result(path, result)
                 remember_weights(folder)
@@ -168,7 +183,7 @@ def _name(table: pd.DataFrame, test: dict[str, Any], calibration: Calibration) -
     return "-".join([*(str(word) for word in words if word), hashlib.sha256(identity.encode()).hexdigest()[:8]])
 
 
-def _run_summary(folder: RunFolder) -> dict[str, Any]:
+def run_summary(folder: RunFolder) -> dict[str, Any]:
     """What a result says of its run. Results get published, so of a path only its last name is given."""
     record, settings, task = folder.record(), folder.settings(), folder.task()
     values = settings.to_json()

@@ -1,7 +1,7 @@
 """Answers for a user's rows, a chunk at a time, with every row kept in its place."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,57 +9,80 @@ from scipy.special import softmax
 
 from pct_tf.pairs import Chunk, ReadOptions, stream_pairs
 from pct_tf.progress import notice, progress_bar
-from pct_tf.run.threshold import Threshold, decide
+from pct_tf.run.threshold import decide
 from pct_tf.run.trained import Trained
+from pct_tf.tasks import Task
 
 # Rows predicted at a time. The first are few, so that the first answers come soon.
 _FIRST_CHUNK, _TRANSFORMER_CHUNK, _LEXICAL_CHUNK = 8, 256, 4096
 
 
+class Answers(NamedTuple):
+    # [pairs, labels]
+    probabilities: np.ndarray
+    # Each is [pairs]. A label is its number.
+    labels: np.ndarray
+    was_cut: np.ndarray | None
+
+
 def predict(trained: Trained, pairs: Any, options: ReadOptions) -> pd.DataFrame:
     labels, results = trained.task.labels, [result for _, result in predict_chunks(trained, pairs, options)]
-    result = (
-        pd.concat(results, ignore_index=True) if results else _results(labels, None, np.empty((0, len(labels))), [], [])
-    )
+    result = pd.concat(results, ignore_index=True) if results else _results(labels, None, [])
     return result.set_axis(pairs.index) if isinstance(pairs, pd.DataFrame) and len(pairs) == len(result) else result
 
 
 def predict_chunks(trained: Trained, source: Any, options: ReadOptions) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """The input's own columns, and our results."""
     trained.folder.trained_model()
-    labels, calibration, threshold, unanswered = trained.task.labels, trained.calibration(), trained.threshold(), 0
+    calibration, threshold = trained.calibration(), trained.threshold()
+
+    def answer(pairs: pd.DataFrame, advance: Callable[[int], object]) -> Answers:
+        logits = calibration.apply(trained.compute("label_logits", pairs, advance), pairs["language"])
+        probabilities = softmax(logits, axis=1).astype(float)
+        labels = decide(np.nan_to_num(probabilities), trained.task.labels, threshold)
+        return Answers(probabilities, labels, trained.predictor().classifier.was_cut)
+
     rows = _LEXICAL_CHUNK if trained.settings.method.is_lexical else _TRANSFORMER_CHUNK
-    with progress_bar("predicting", unit="pair") as bar:
-        for chunk in _short_first(stream_pairs(source, trained.task, options, chunk_rows=rows)):
-            usable = np.array([problem is None for problem in chunk.problems], bool)
-            probabilities = np.full((len(usable), len(labels)), np.nan)
-            was_cut = np.zeros(len(usable), bool)
-            if usable.any():
-                pairs = chunk.pairs[usable].reset_index(drop=True)
-                logits = trained.compute("label_logits", pairs, bar.update)
-                probabilities[usable] = softmax(calibration.apply(logits, pairs["language"]), axis=1)
-                was_cut[usable] = trained.predictor().classifier.was_cut
-            unanswered += int((~usable).sum())
-            yield chunk.original, _results(labels, threshold, probabilities, chunk.problems, was_cut.tolist())
+    yield from answer_chunks(answer, trained.task, source, options, rows)
     trained.announce()
+
+
+def answer_chunks(
+    answer: Callable[[pd.DataFrame, Callable[[int], object]], Answers],
+    task: Task,
+    source: Any,
+    options: ReadOptions,
+    rows: int = _TRANSFORMER_CHUNK,
+) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """`answer` gets a chunk's usable pairs, and a function to call with the number that it has done."""
+    unanswered = 0
+    with progress_bar("predicting", unit="pair") as bar:
+        for chunk in _short_first(stream_pairs(source, task, options, chunk_rows=rows)):
+            usable = np.array([problem is None for problem in chunk.problems], bool)
+            answers = answer(chunk.pairs[usable].reset_index(drop=True), bar.update) if usable.any() else None
+            unanswered += int((~usable).sum())
+            yield chunk.original, _results(task.labels, answers, chunk.problems)
     if unanswered:
         notice(f"{unanswered:,} rows have no label; each one's `problem` says why.")
 
 
-def _results(
-    labels: Sequence[str],
-    threshold: Threshold | None,
-    probabilities: np.ndarray,
-    problems: list[str | None],
-    was_cut: list[bool],
-) -> pd.DataFrame:
-    best = zip(decide(np.nan_to_num(probabilities), labels, threshold), problems, strict=True)
+def _results(labels: Sequence[str], answers: Answers | None, problems: list[str | None]) -> pd.DataFrame:
+    """`answers` are those of the rows with no problem."""
+    usable = np.array([problem is None for problem in problems], bool)
+    probabilities, names = np.full((len(usable), len(labels)), np.nan), np.full(len(usable), None)
+    was_cut = np.zeros(len(usable), bool)
+    if answers is not None:
+        probabilities[usable], names[usable] = answers.probabilities, np.array(labels, object)[answers.labels]
+        if answers.was_cut is None:
+            was_cut = np.full(len(usable), None)
+        else:
+            was_cut[usable] = answers.was_cut
     return pd.DataFrame(
         {
-            "label": pd.Series([None if problem else labels[index] for index, problem in best], dtype=object),
+            "label": pd.Series(names, dtype=object),
             **{f"probability_{label}": probabilities[:, index].round(7) for index, label in enumerate(labels)},
             "problem": pd.Series(problems, dtype=object),
-            "cut": pd.Series(was_cut, dtype=bool),
+            "cut": was_cut,
         }
     )
 

@@ -1,4 +1,4 @@
-"""Concurrent requests joined into batches for one model. No TensorFlow."""
+"""Concurrent requests joined into batches for a model. No TensorFlow."""
 
 import asyncio
 import time
@@ -20,25 +20,30 @@ class QueueFull(Exception):
 
 @dataclass(frozen=True, eq=False)
 class _Job:
+    predict: Callable[[Columns], Columns]
     columns: Columns
     answer: "asyncio.Future[Columns]"
 
 
 class Batcher:
-    """Runs `predict` in a thread, a batch at a time, while `work` runs. At most `max_queue` pairs wait."""
+    """Predicts in a thread, a batch at a time, while `work` runs. At most `max_queue` pairs wait."""
 
-    def __init__(self, predict: Callable[[Columns], Columns], max_queue: int) -> None:
-        self._predict, self._max_queue = predict, max_queue
+    def __init__(self, max_queue: int) -> None:
+        self._max_queue = max_queue
         # In order of arrival, each with the room that it takes.
         self._waiting: dict[_Job, int] = {}
         self._arrived = asyncio.Event()
 
-    def submit(self, columns: Columns) -> "asyncio.Future[Columns]":
+    @property
+    def waiting(self) -> int:
+        return sum(self._waiting.values())
+
+    def submit(self, predict: Callable[[Columns], Columns], columns: Columns) -> "asyncio.Future[Columns]":
         """Cancel the answer to give up the place in the queue."""
         room = max(count_pairs(columns), 1)
-        if sum(self._waiting.values()) + room > self._max_queue:
+        if self.waiting + room > self._max_queue:
             raise QueueFull
-        job = _Job(columns, asyncio.get_running_loop().create_future())
+        job = _Job(predict, columns, asyncio.get_running_loop().create_future())
         job.answer.add_done_callback(lambda _: self._waiting.pop(job, None))
         self._waiting[job] = room
         self._arrived.set()
@@ -61,7 +66,7 @@ class Batcher:
         pairs = 0
         for job, room in list(self._waiting.items()):
             pairs += room
-            if jobs and pairs > _BATCH_PAIRS:
+            if jobs and (pairs > _BATCH_PAIRS or job.predict != jobs[0].predict):
                 break
             jobs.append(job)
             del self._waiting[job]
@@ -70,7 +75,7 @@ class Batcher:
     async def _answer(self, jobs: list[_Job]) -> None:
         columns = {name: [text for job in jobs for text in job.columns[name]] for name in INPUTS}
         try:
-            outputs = await asyncio.to_thread(self._predict, columns)
+            outputs = await asyncio.to_thread(jobs[0].predict, columns)
         except Exception as error:
             if len(jobs) > 1:
                 # Each alone, so that a request which the model refuses takes no other with it.

@@ -24,6 +24,21 @@ class PredictRequest:
         return {"predictions": [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]}
 
 
+def signature_def(tensor_names: Mapping[str, str], labels: int) -> dict[str, Any]:
+    """As TensorFlow Serving prints it, with the fields that are empty."""
+
+    def tensor(name: str, dtype: str = "DT_STRING", *sizes: int) -> dict[str, Any]:
+        shape = {"dim": [{"size": str(size), "name": ""} for size in (-1, *sizes)], "unknown_rank": False}
+        return {"dtype": dtype, "tensor_shape": shape, "name": tensor_names[name]}
+
+    return {
+        "inputs": {name: tensor(name) for name in INPUTS},
+        "outputs": {"label": tensor("label"), "probabilities": tensor("probabilities", "DT_FLOAT", labels)},
+        "method_name": "tensorflow/serving/predict",
+        "defaults": {},
+    }
+
+
 def count_pairs(columns: Columns) -> int:
     return len(columns[INPUTS[0]])
 
@@ -41,7 +56,9 @@ def parse_request(body: bytes) -> PredictRequest:
             for name, value in _fields(row, f"instances[{index}]").items():
                 columns[name].append(_text(value, f"instances[{index}].{name}"))
         return PredictRequest(columns, in_rows=True)
-    for name, values in _fields(content["inputs"], "inputs").items():
+    # TensorFlow Serving ignores an unknown field here, though not in an instance.
+    known = {name: values for name, values in _expect(content["inputs"], dict, "inputs").items() if name in INPUTS}
+    for name, values in _fields(known, "inputs").items():
         for index, value in enumerate(_expect(values, list, f"inputs.{name}")):
             columns[name].append(_text(value, f"inputs.{name}[{index}]"))
     if len(set(map(len, columns.values()))) > 1:

@@ -3,60 +3,96 @@
 import asyncio
 import gzip
 import io
+import time
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI, Request
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from pct_tf.errors import InputError
-from pct_tf.export.loaded import LoadedModel
 from pct_tf.export.signature_names import SIGNATURE, Columns
 from pct_tf.serving.batcher import Batcher, QueueFull
 from pct_tf.serving.limits import Limits
-from pct_tf.serving.protocol import count_pairs, parse_request
+from pct_tf.serving.metrics import Metrics
+from pct_tf.serving.protocol import count_pairs, parse_request, signature_def
+from pct_tf.serving.versions import Version, Versions
 
 _BODY_SECONDS = 30.0
 
 
-def make_app(model: LoadedModel, name: str, version: int, limits: Limits) -> FastAPI:
-    batcher = Batcher(model.predict, limits.max_queue)
+class _Digits(StringConvertor):
+    """Kept as text, since Python refuses to read a very long number."""
+
+    regex = "[0-9]+"
+
+
+register_url_convertor("digits", _Digits())
+
+
+def make_app(versions: Versions, name: str, limits: Limits) -> FastAPI:
+    batcher = Batcher(limits.max_queue)
+    metrics = Metrics(versions, batcher)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        worker = asyncio.create_task(batcher.work())
+        tasks = [asyncio.create_task(batcher.work()), asyncio.create_task(versions.watch())]
         yield
-        worker.cancel()
+        for task in tasks:
+            task.cancel()
+
+    def asked_version(request: Request) -> Version:
+        current = versions.current
+        if request.path_params.get("version", str(current.number)).lstrip("0") != str(current.number).lstrip("0"):
+            raise HTTPException(404)
+        return current
 
     async def status(request: Request) -> JSONResponse:
-        state = {"version": str(version), "state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
-        return JSONResponse({"model_version_status": [state]})
+        states = [_state(asked_version(request).number, "AVAILABLE", "OK", "")]
+        if "version" not in request.path_params:
+            cause = "it would not load. The server's log has the cause."
+            states += [_state(number, "END", "UNKNOWN", cause) for number in versions.failed]
+        return JSONResponse({"model_version_status": states})
 
     async def metadata(request: Request) -> JSONResponse:
+        number, model = asked_version(request)
+        signature = signature_def(model.tensor_names, len(model.manifest["labels"]))
         return JSONResponse(
             {
-                "model_spec": {"name": name, "signature_name": "", "version": str(version)},
-                "metadata": {"signature_def": {"signature_def": {SIGNATURE: model.signature_def}}},
+                "model_spec": {"name": name, "signature_name": "", "version": str(number)},
+                "metadata": {"signature_def": {"signature_def": {SIGNATURE: signature}}},
             }
         )
 
     async def predict(request: Request) -> JSONResponse:
+        start, model = time.monotonic(), asked_version(request).model
         parsed = parse_request(await _body(request, limits.max_body_bytes))
         if (pairs := count_pairs(parsed.columns)) > limits.rows:
             raise HTTPException(413, f"the request has {pairs:,} pairs, and the limit is {limits.rows:,}. Split it.")
-        return JSONResponse(parsed.response(await _while_connected(request, batcher.submit(parsed.columns))))
+        outputs = await _while_connected(request, batcher.submit(model.predict, parsed.columns))
+        response = JSONResponse(parsed.response(outputs))
+        metrics.record_answers(outputs["label"], time.monotonic() - start)
+        return response
+
+    async def health(request: Request) -> JSONResponse:
+        return JSONResponse({"status": "ok", "version": str(versions.current.number)})
+
+    async def prometheus(request: Request) -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def refuse(request: Request, error: Exception) -> JSONResponse:
         headers = error.headers if isinstance(error, HTTPException) else None
         match error:
             case HTTPException(status_code=404 | 405 as code):
                 cause = (
-                    f"no such route. Version {version} of the model {name} is served: POST /v1/models/{name}:predict, "
-                    f"GET /v1/models/{name} and GET /v1/models/{name}/metadata."
+                    f"no such route. Version {versions.current.number} of the model {name} is served: "
+                    f"POST /v1/models/{name}:predict, GET /v1/models/{name} and GET /v1/models/{name}/metadata."
                 )
             case HTTPException(status_code=code, detail=cause):
                 pass
@@ -69,16 +105,26 @@ def make_app(model: LoadedModel, name: str, version: int, limits: Limits) -> Fas
                 headers = {"Retry-After": "1"}
             case _:
                 code, cause = 500, "the model failed. The server's log has the cause."
+        if request.scope["path"].endswith(":predict"):
+            metrics.requests.labels(code).inc()
         return JSONResponse({"error": cause}, code, headers)
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    for prefix in (f"/v1/models/{name}", f"/v1/models/{name}/versions/{version}"):
+    for prefix in (f"/v1/models/{name}", f"/v1/models/{name}/versions/{{version:digits}}"):
         app.add_api_route(f"{prefix}:predict", predict, methods=["POST"])
         app.add_api_route(prefix, status)
         app.add_api_route(f"{prefix}/metadata", metadata)
+    app.add_api_route("/health", health)
+    # The second is the path that TensorFlow Serving's documentation configures.
+    for path in ("/metrics", "/monitoring/prometheus/metrics"):
+        app.add_api_route(path, prometheus)
     for kind in (HTTPException, InputError, ClientDisconnect, QueueFull, Exception):
         app.add_exception_handler(kind, refuse)
     return app
+
+
+def _state(version: int, state: str, code: str, cause: str) -> dict[str, Any]:
+    return {"version": str(version), "state": state, "status": {"error_code": code, "error_message": cause}}
 
 
 async def _body(request: Request, limit: int) -> bytes:

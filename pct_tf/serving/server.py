@@ -1,6 +1,8 @@
-"""The local server: one version of a SavedModel behind uvicorn."""
+"""The local server: an export behind uvicorn."""
 
+import functools
 import ipaddress
+import math
 import os
 import re
 import socket
@@ -8,20 +10,36 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from pct_tf.devices.runtime import usable_cores
 from pct_tf.errors import InputError, import_extra
 from pct_tf.export.folders import latest_version
-from pct_tf.export.loaded import LoadedModel
+from pct_tf.export.loaded import load_version
 from pct_tf.progress import notice
 from pct_tf.serving.limits import Limits
+from pct_tf.serving.versions import Versions
 
 
-def serve(folder: str | Path, host: str, port: int, name: str, limits: Limits, ready: Callable[[str], object]) -> None:
+def serve(
+    folder: str | Path,
+    host: str,
+    port: int,
+    name: str,
+    limits: Limits,
+    ready: Callable[[str], object],
+    poll_seconds: float = 1.0,
+    threads: int | None = None,
+) -> None:
     """Serve the latest version under `folder` until a signal comes. `ready` gets the model's address."""
+    if not 0 <= poll_seconds < math.inf:
+        raise InputError(f"--poll-seconds must be 0 or more, and is {poll_seconds}.")
+    if threads is not None and not 1 <= threads <= usable_cores():
+        raise InputError(f"--threads must be from 1 to {usable_cores()}, the cores here, and is {threads}.")
     if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
         raise InputError(f"{name!r} cannot name a model in an address. Use letters, digits, '_', '-' and '.'.")
-    path, version = latest_version(folder)
+    latest_version(folder)
     import_extra("fastapi", "serve")
     uvicorn = import_extra("uvicorn", "serve")
+    from pct_tf.serving.connection import Connection
     from pct_tf.serving.routes import make_app
 
     # Before the model is loaded, so that a port in use is reported at once.
@@ -33,10 +51,10 @@ def serve(folder: str | Path, host: str, port: int, name: str, limits: Limits, r
         # Once TensorFlow is loaded, the variable would only change how the caller's later child processes compute.
         if "tensorflow" not in sys.modules:
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-        model = LoadedModel(path)
-        # The first call optimises the graph.
-        model.predict({"premise": ["It rains."], "hypothesis": ["It is wet."], "language": [""]})
-        config = uvicorn.Config(make_app(model, name, version, limits), log_level="warning", access_log=False)
+        versions = Versions(folder, functools.partial(load_version, threads=threads), poll_seconds)
+        config = uvicorn.Config(
+            make_app(versions, name, limits), http=Connection, log_level="warning", access_log=False
+        )
         ready(f"http://{f'[{address}]' if ':' in address else address}:{port}/v1/models/{name}")
         uvicorn.Server(config).run([listener])
 

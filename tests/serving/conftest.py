@@ -5,6 +5,7 @@ import pytest
 import pct_tf
 from pct_tf.run.calibration import Calibration
 from tests import tiny
+from tests.serving import cases
 
 OFFSETS = {"en": [0.3, -0.5, 0.2], "de": [-1.0, 0.4, 0.6], "pt": [0.9, -0.1, -0.8]}
 
@@ -58,3 +59,8 @@ def model(version):
     from pct_tf.export.loaded import LoadedModel
 
     return LoadedModel(version)
+
+
+@pytest.fixture(scope="session")
+def litert(run, tmp_path_factory):
+    return run.export(tmp_path_factory.mktemp("litert"), to="litert", check=cases.ALL)

@@ -23,8 +23,8 @@ def answer_all(requests, cancelled=()):
         return {"label": columns["premise"]}
 
     async def main():
-        batcher = Batcher(predict, 1000)
-        answers = [batcher.submit(each) for each in requests]
+        batcher = Batcher(1000)
+        answers = [batcher.submit(predict, each) for each in requests]
         for index in cancelled:
             answers[index].cancel()
         worker = asyncio.create_task(batcher.work())
@@ -54,12 +54,25 @@ def test_an_abandoned_request_is_not_computed():
 
 def test_the_queue_is_counted_in_pairs():
     async def main():
-        batcher = Batcher(dict, 3)
-        batcher.submit(request("a", "b"))
+        batcher = Batcher(3)
+        batcher.submit(dict, request("a", "b"))
         with pytest.raises(QueueFull):
-            batcher.submit(request("c", "d"))
-        batcher.submit(request())
+            batcher.submit(dict, request("c", "d"))
+        batcher.submit(dict, request())
         with pytest.raises(QueueFull):
-            batcher.submit(request())
+            batcher.submit(dict, request())
 
     asyncio.run(main())
+
+
+def test_requests_for_two_versions_never_share_a_batch():
+    async def main():
+        batcher = Batcher(10)
+        old, new = (lambda columns, name=name: {"label": [name] * len(columns["premise"])} for name in ("old", "new"))
+        answers = [batcher.submit(predict, request("a")) for predict in (old, old, new)]
+        worker = asyncio.create_task(batcher.work())
+        labels = [answer["label"] for answer in await asyncio.gather(*answers)]
+        worker.cancel()
+        return labels
+
+    assert asyncio.run(main()) == [["old"], ["old"], ["new"]]

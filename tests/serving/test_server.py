@@ -8,6 +8,7 @@ import queue
 import signal
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -16,33 +17,15 @@ import httpx
 import numpy as np
 import psutil
 import pytest
-import uvicorn
+from google.protobuf import json_format
+from prometheus_client.parser import text_string_to_metric_families
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from pct_tf.cli.main import main
 from pct_tf.serving.batcher import Batcher
-from pct_tf.serving.limits import Limits
-from pct_tf.serving.routes import make_app
 from tests import processes
 from tests.serving import cases
-
-PAIR = {"premise": "The dog runs.", "hypothesis": "The dog never runs.", "language": "en"}
-GOOD = {"instances": [PAIR]}
-PREDICT = "/v1/models/pct:predict"
-
-
-@contextmanager
-def serving(model, **limits):
-    server = uvicorn.Server(uvicorn.Config(make_app(model, "pct", 3, Limits(**limits)), log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-                yield client
-        finally:
-            server.should_exit = True
-            thread.join()
+from tests.serving.clients import GOOD, PAIR, PREDICT, fixed, serving
 
 
 @contextmanager
@@ -55,7 +38,7 @@ def sending(client, body, length):
 
 @pytest.fixture(scope="module")
 def client(model):
-    with serving(model, max_body_bytes=300_000, max_rows=100) as client:
+    with serving(fixed(model), max_body_bytes=300_000, max_rows=100) as client:
         yield client
 
 
@@ -69,7 +52,7 @@ def held(model):
         release.wait(60)
         return model.predict(columns)
 
-    with serving(SimpleNamespace(predict=predict), max_queue=2) as client, ThreadPoolExecutor(4) as pool:
+    with serving(fixed(SimpleNamespace(predict=predict)), max_queue=2) as client, ThreadPoolExecutor(4) as pool:
         pool.submit(client.post, PREDICT, json=GOOD)
         assert entered.wait(60)
         yield client, pool, release
@@ -116,16 +99,42 @@ def test_concurrent_clients_get_their_own_answers(client, run):
     np.testing.assert_allclose(answers, cases.expected(run, cases.ALL)[1], atol=1e-5)
 
 
-def test_status_and_metadata(client):
+def test_status_and_metadata(client, version):
     [status] = client.get("/v1/models/pct").json()["model_version_status"]
     assert (status["version"], status["state"]) == ("3", "AVAILABLE")
     metadata = client.get("/v1/models/pct/versions/3/metadata").json()["metadata"]
     signature = metadata["signature_def"]["signature_def"]["serving_default"]
     assert {name: each["dtype"] for name, each in signature["inputs"].items()} == dict.fromkeys(PAIR, "DT_STRING")
-    assert signature["outputs"]["probabilities"]["tensor_shape"]["dim"] == [{"size": "-1"}, {"size": "3"}]
+    shape = {"dim": [{"size": "-1", "name": ""}, {"size": "3", "name": ""}], "unknown_rank": False}
+    assert signature["outputs"]["probabilities"]["tensor_shape"] == shape
+    # TensorFlow Serving prints the stored message with protobuf's own printer.
+    stored = SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[0].signature_def
+    options = {"preserving_proto_field_name": True, "always_print_fields_with_no_presence": True}
+    assert signature == json_format.MessageToDict(stored["serving_default"], **options)
+    assert client.get("/v1/models/pct/versions/003").json()["model_version_status"] == [status]
+    assert client.get("/v1/models/pct/versions/" + "3" * 5000).status_code == 404
     for path, code in (("/v1/models/other", 404), ("/v1/models/pct/versions/1", 404), (PREDICT, 405)):
         response = client.get(path)
         assert response.status_code == code and PREDICT in response.json()["error"]
+
+
+def test_an_unknown_column_is_ignored(client):
+    columns = {name: [text] for name, text in PAIR.items()}
+    expected = client.post(PREDICT, json={"inputs": columns}).json()
+    assert client.post(PREDICT, json={"inputs": {**columns, "id": 7}}).json() == expected and "outputs" in expected
+
+
+def test_health_and_metrics(model):
+    with serving(fixed(model)) as client:
+        assert client.get("/health").json() == {"status": "ok", "version": "3"}
+        [answer, _] = client.post(PREDICT, json={"instances": [PAIR, PAIR]}).json()["predictions"]
+        client.post(PREDICT, content=b"{")
+        families = text_string_to_metric_families(client.get("/metrics").text)
+        assert "pct_version 3" in client.get("/monitoring/prometheus/metrics").text
+    values = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    assert values["pct_requests_total", "200"] == values["pct_requests_total", "400"] == 1
+    assert values["pct_answers_total", answer["label"]] == 2
+    assert (values["pct_request_seconds_count",], values["pct_queue_pairs",]) == (1, 0)
 
 
 BAD = {
@@ -168,6 +177,21 @@ def test_a_body_that_never_comes_is_given_up(client, monkeypatch):
         assert connection.recv(12) == b"HTTP/1.1 408"
 
 
+@pytest.mark.parametrize("sent", [b"", b"POST / HTTP/1.1\r\nHost", b"GET /health HTTP/1.1\r\nHost: x\r\n\r\nGET /hea"])
+def test_headers_that_never_end_are_given_up(client, monkeypatch, sent):
+    monkeypatch.setattr("pct_tf.serving.connection.HEADER_SECONDS", 0.5)
+    with socket.create_connection((client.base_url.host, client.base_url.port), timeout=60) as connection:
+        connection.sendall(sent)
+        # Reading ends only when the server closes.
+        assert (b"200 OK" in connection.makefile("rb").read()) == (b"health" in sent)
+
+
+def test_the_limit_on_headers_spares_a_request_that_takes_long(monkeypatch, model):
+    monkeypatch.setattr("pct_tf.serving.connection.HEADER_SECONDS", 0.5)
+    with serving(fixed(SimpleNamespace(predict=lambda columns: time.sleep(1) or model.predict(columns)))) as client:
+        assert client.post(PREDICT, json=GOOD).status_code == 200
+
+
 def test_overload_is_refused_while_the_model_is_busy(held):
     client, pool, release = held
     responses = as_completed([pool.submit(client.post, PREDICT, json=GOOD) for _ in range(3)])
@@ -181,8 +205,8 @@ def test_overload_is_refused_while_the_model_is_busy(held):
 def test_a_client_that_leaves_gives_up_its_place(held, monkeypatch):
     answers, submit, ended = queue.Queue(), Batcher.submit, threading.Event()
 
-    def watched(batcher, columns):
-        answer = submit(batcher, columns)
+    def watched(batcher, *job):
+        answer = submit(batcher, *job)
         answer.add_done_callback(lambda _: ended.set())
         answers.put(answer)
         return answer
@@ -194,7 +218,7 @@ def test_a_client_that_leaves_gives_up_its_place(held, monkeypatch):
 
 
 def test_a_failure_of_the_model_is_a_json_error():
-    with serving(SimpleNamespace(predict=lambda columns: 1 / 0)) as client:
+    with serving(fixed(SimpleNamespace(predict=lambda columns: 1 / 0))) as client:
         response = client.post(PREDICT, json=GOOD)
     assert response.status_code == 500 and "the model failed" in response.json()["error"]
 
@@ -210,6 +234,8 @@ def test_the_commands_mistakes(version, tmp_path, capsys, monkeypatch):
             ([version, "--port", taken.getsockname()[1]], "cannot listen"),
             ([version, "--port", 70000], "0 to 65535"),
             ([version, "--max-rows", 0], "--max-rows must be 1 or more"),
+            ([version, "--poll-seconds", -1], "must be 0 or more"),
+            ([version, "--threads", 0], "--threads must be from 1"),
             ([version, "--name", "a/b"], "cannot name a model"),
         ):
             assert main(["serve", *map(str, words)]) == 2

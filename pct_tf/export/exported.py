@@ -1,0 +1,81 @@
+"""Predicting and scoring with an export, which answers as it will when it is served."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pct_tf.analysis.origins import leak_warning
+from pct_tf.export.folders import TASK, latest_version, own_files
+from pct_tf.export.loaded import LoadedLiteRT, LoadedModel, load_version
+from pct_tf.export.manifest import read_manifest
+from pct_tf.export.signature_names import INPUTS
+from pct_tf.pairs import ReadOptions
+from pct_tf.progress import notice, progress_bar
+from pct_tf.run.evaluation import Request
+from pct_tf.run.prediction import Answers, answer_chunks
+from pct_tf.tasks import Task, load_task
+from pct_tf.tasks.task_file import BUILT_IN
+
+_CHUNK = 256
+
+
+class Exported:
+    """The highest version in a folder."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.path, self.version = latest_version(folder)
+        self.manifest = read_manifest(self.path)
+        self.task = self._read_task()
+
+    def predict_chunks(self, source: Any, options: ReadOptions) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        return answer_chunks(self._answer, self.task, source, options)
+
+    def evaluate(self, request: Request) -> dict[str, Any]:
+        """The result is not kept, since a version never changes once it is written."""
+        table, test = request.load_labelled(self.task)
+        run = self._run_summary()
+        test |= {"templates": self.manifest.get("asks_in"), "answers": "labels", "also_in_training": None}
+        test["calibrated"] = bool(self.manifest["offsets"])
+        if threshold := self.manifest.get("threshold"):
+            test["threshold"] = threshold
+        notice("an export does not know the pairs that it was trained or calibrated on: score it on others.")
+        if warning := leak_warning(run.get("origin"), test):
+            notice(warning)
+        with progress_bar("evaluating", total=len(table), unit="pair", smoothing=0.05) as bar:
+            probabilities, labels, _ = self._answer(table, bar.update)
+        return request.score(self.task, table, labels, probabilities, run=run, test=test, history=[])[1]
+
+    @cached_property
+    def _model(self) -> LoadedModel | LoadedLiteRT:
+        return load_version(self.path)
+
+    def _answer(self, pairs: pd.DataFrame, advance: Callable[[int], object]) -> Answers:
+        outputs: dict[str, list[Any]] = {}
+        for start in range(0, len(pairs), _CHUNK):
+            chunk = pairs[list(INPUTS)][start : start + _CHUNK]
+            for name, values in self._model.answer(chunk.to_dict("list")).items():
+                outputs.setdefault(name, []).extend(values)
+            advance(len(chunk))
+        labels = pd.Index(self.task.labels).get_indexer(outputs["label"])
+        return Answers(
+            np.array(outputs["probabilities"]), labels, np.array(outputs["cut"]) if "cut" in outputs else None
+        )
+
+    def _read_task(self) -> Task:
+        if "kind" in self.manifest:
+            return load_task(own_files(self.path) / TASK)
+        # An export of format version 1 has no task file.
+        name, labels = self.manifest["task"], self.manifest["labels"]
+        if name in BUILT_IN and list(load_task(name).labels) == labels:
+            return load_task(name)
+        return load_task({"name": name, "labels": labels, "source_language": self.manifest["source_language"]})
+
+    def _run_summary(self) -> dict[str, Any]:
+        """The run's, marked so that a report never takes the export for one more seed of it."""
+        run = self.manifest.get("run") or {key: self.manifest[key] for key in ("task", "method")}
+        name = f"{run.get('name') or self.path.parent.name}-export-{self.version}"
+        return run | {"name": name, "export": self.manifest.get("kind", "SavedModel")}
