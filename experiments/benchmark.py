@@ -1,10 +1,10 @@
-"""Speed and memory, measured beside PyTorch and ONNX Runtime. The figures are in docs/performance.md.
+"""Speed and memory, measured beside PyTorch, ONNX Runtime and OpenVINO. The figures are in docs/performance.md.
 
     python -m venv .venv-peers && .venv-peers/bin/pip install -r experiments/benchmarks/requirements-peers.txt
     python experiments/benchmark.py --run runs/fewshot/pct-k16-seed1
 
 `--run` is any trained PCT run of XLM-R base on XNLI. Run it on an idle machine with 24 GB of memory: all parts
-together take about 35 minutes on two cores, and `--only` names some.
+together take about an hour on two cores, and `--only` names some.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from experiments.benchmarks import memory, reading, serving, transformer, vectors
+from experiments.benchmarks import int8, memory, reading, serving, transformer, vectors
 from experiments.benchmarks.small_models import lexical_rates, tiny_run
 from experiments.runner.command_line import name_list
 from pct_tf.cli.main import run_guarded
@@ -28,6 +28,7 @@ from pct_tf.storage import write_json
 Part = Callable[[argparse.Namespace, Path], dict[str, float]]
 PARTS: dict[str, Part] = {
     "training": lambda a, scratch: transformer.training(a.model, a.data_dir, a.peer_python, a.rounds),
+    "bfloat16": lambda a, scratch: transformer.bfloat16(a.model, a.data_dir, a.peer_python, a.rounds),
     "evaluation": lambda a, scratch: transformer.evaluation(a.run, a.data_dir, a.peer_python, a.rounds),
     "pipeline": lambda a, scratch: transformer.pipeline(a.model, a.data_dir),
     "prediction": lambda a, scratch: memory.prediction(a.run, a.data_dir, scratch),
@@ -38,11 +39,18 @@ PARTS: dict[str, Part] = {
     "vectors": lambda a, scratch: vectors.measure(),
     "word-vector-models": lambda a, scratch: lexical_rates(a.word_vector_runs, a.data_dir),
     "serving": lambda a, scratch: serving.measure(a.run, a.data_dir, scratch),
+    "int8": lambda a, scratch: int8.measure(a.run, a.data_dir, scratch, a.peer_python, a.rounds, ["onnx", "openvino"]),
+    "int8-deberta": lambda a, scratch: int8.measure(
+        a.deberta_run, a.data_dir, scratch, a.peer_python, a.rounds, ["onnx"]
+    ),
     "server-load": lambda a, scratch: serving.measure_tiny(tiny_run(scratch), scratch),
 }
 NEEDS = {
     "training": ["peer_python"],
     "evaluation": ["peer_python", "run"],
+    "bfloat16": ["peer_python"],
+    "int8": ["peer_python", "run"],
+    "int8-deberta": ["peer_python", "deberta_run"],
     "prediction": ["run"],
     "serving": ["run"],
     "word-vector-models": ["word_vector_runs"],
@@ -50,7 +58,8 @@ NEEDS = {
 
 
 def measure(arguments: argparse.Namespace) -> None:
-    parts = arguments.only or [name for name in PARTS if name != "word-vector-models" or arguments.word_vector_runs]
+    optional = {"word-vector-models": arguments.word_vector_runs, "int8-deberta": arguments.deberta_run}
+    parts = arguments.only or [name for name in PARTS if optional.get(name, True)]
     for name in parts:
         for need in NEEDS.get(name, []):
             value = getattr(arguments, need)
@@ -58,8 +67,10 @@ def measure(arguments: argparse.Namespace) -> None:
                 raise InputError(f"the {name} part needs --{need.replace('_', '-')} to exist. See --help.")
     figures = json.loads(arguments.out.read_text()) if arguments.out and arguments.out.exists() else {}
     for name in parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            figures[name] = {key: float(f"{value:.4g}") for key, value in PARTS[name](arguments, Path(scratch)).items()}
+        with tempfile.TemporaryDirectory() as temporary:
+            scratch = arguments.keep / name if arguments.keep and name.startswith("int8") else Path(temporary)
+            scratch.mkdir(parents=True, exist_ok=True)
+            figures[name] = {key: float(f"{value:.4g}") for key, value in PARTS[name](arguments, scratch).items()}
         print(name, *(f"  {key:<48}{value:>12,.4g}" for key, value in figures[name].items()), sep="\n", flush=True)
         if arguments.out:
             write_json(arguments.out, figures)
@@ -73,6 +84,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", type=name_list(list(PARTS)), metavar="A,B,...", help=", ".join(PARTS))
     parser.add_argument("--run", type=path, help="a trained run")
+    parser.add_argument("--deberta-run", type=path, help="an imported mDeBERTa NLI model")
+    parser.add_argument("--keep", type=path, metavar="DIR", help="keep the int8 parts' models here, and reuse them")
     parser.add_argument(
         "--word-vector-runs", type=path, nargs="+", metavar="RUN", help="trained BiLSTM and attention runs"
     )

@@ -1,7 +1,9 @@
 """Our side of the benchmark, and the paper's way in TensorFlow. Started by turns.contestant()."""
 
 import sys
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,31 +39,33 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
     plan = BatchPlan(len(pairs), settings.batch_size, 1, 1)
     questions = paired_questions(classifier.setup, classifier.builder, pairs, plan, Layout())
     classifier.model.compile(optimizer=make_optimizer(settings, plan.steps, classifier.model.trainable_variables)[0])
-    run_steps, batches = step_runner(devices.strategy, classifier.model, questions.dataset()), plan.batches()
+    # Every step is of one batch, so that after the first none includes the compilation for a new shape.
+    dataset, rows = questions.dataset().take(1), next(plan.batches())[1]
+    runners = {name: step_runner(devices.strategy, classifier.model, dataset) for name in ("float32", "bfloat16")}
     config, labels = classifier.setup.pretrained.config, pairs["label"].to_numpy()
 
-    def step() -> dict[str, Any]:
+    def step(precision: str = "float32") -> dict[str, Any]:
         """One step, and its batch, for a peer to train on next."""
-        rows, views = next(batches)[1], questions.views(0)
+        classifier.model.step_precision = tf.as_dtype(precision)
         return {
-            "loss": run_steps(1)["loss"],
+            "loss": runners[precision](1)["loss"],
             "pairs": len(rows),
-            "questions": [[view[row].tolist() for row in rows] for view in views],
+            "questions": [[view[row].tolist() for row in rows] for view in questions.views(0)],
             "answers": [classifier.setup.label_ids[label][0] for label in labels[rows]],
             "config": config,
         }
 
     # The three products of a feed-forward layer's forward and backward pass, at the size of a batch of 32.
-    states, weights, inner = (tf.random.normal(shape) for shape in ([3328, 768], [768, 3072], [3328, 3072]))
+    shapes = ([3328, 768], [768, 3072], [3328, 3072])
+    factors = {name: [tf.random.normal(shape, dtype=name) for shape in shapes] for name in runners}
     products = tf.function(
         lambda x, w, y: (tf.matmul(x, w), tf.matmul(y, w, transpose_b=True), tf.matmul(x, y, transpose_a=True)),
         autograph=False,
     )
-    products(states, weights, inner)
 
-    def multiply() -> dict[str, Any]:
+    def multiply(precision: str = "float32") -> dict[str, Any]:
         for _ in range(4):
-            products(states, weights, inner)
+            products(*factors[precision])
         return {"flops": 4 * 3 * 2 * 3328 * 768 * 3072}
 
     return {"step": step, "multiply": multiply}
@@ -118,6 +122,23 @@ def evaluation(run_folder: str, data_dir: str) -> Actions:
     return {"evaluate": evaluate}
 
 
+def export(version: str) -> Actions:
+    from pct_tf.export.loaded import load_version
+
+    model = load_version(Path(version))
+
+    def predict(columns: dict[str, list[str]], batch: int) -> dict[str, Any]:
+        probabilities, seconds = [], []
+        for first in range(0, len(columns["premise"]), batch):
+            start = time.perf_counter()
+            outputs = model.predict({name: texts[first : first + batch] for name, texts in columns.items()})
+            seconds.append(time.perf_counter() - start)
+            probabilities += outputs["probabilities"]
+        return {"pairs": len(probabilities), "probabilities": probabilities, "median_call": np.median(seconds)}
+
+    return {"predict": predict}
+
+
 def pipeline(model: str, data_dir: str) -> Actions:
     start_devices("cpu")
     from pct_tf.cloze.classifier import paired_questions, question_builder
@@ -137,5 +158,7 @@ def pipeline(model: str, data_dir: str) -> Actions:
 
 
 if __name__ == "__main__":
-    roles: dict[str, Callable[..., Actions]] = {f.__name__: f for f in (training, papers_way, evaluation, pipeline)}
+    roles: dict[str, Callable[..., Actions]] = {
+        f.__name__: f for f in (training, papers_way, evaluation, export, pipeline)
+    }
     serve(roles[sys.argv[1]](*sys.argv[2:]))

@@ -32,7 +32,7 @@ def by_length(questions: list[list[int]], size: int) -> Iterator[tuple[list[int]
         yield order[start : start + size], padded([questions[index] for index in order[start : start + size]])
 
 
-def training(model_name: str, micro_batch: str) -> Actions:
+def training(model_name: str, micro_batch: str, precision: str = "float32") -> Actions:
     model = load(model_name).train()
     optimizer, mask = torch.optim.Adam(model.parameters(), 5e-5, fused=True), model.config.vocab_size - 1
 
@@ -42,8 +42,10 @@ def training(model_name: str, micro_batch: str) -> Actions:
         words = model.roberta.embeddings.word_embeddings(torch.cat([ids.flatten() for _, ids in groups]))
         states = []
         for (_, ids), embedded in zip(groups, words.split([ids.numel() for _, ids in groups]), strict=True):
-            hidden = model.roberta(inputs_embeds=embedded.view(*ids.shape, -1), attention_mask=ids != PAD)[0]
-            states.append(hidden[ids == mask])
+            # As in our step, the head's product stays in float32.
+            with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
+                hidden = model.roberta(inputs_embeds=embedded.view(*ids.shape, -1), attention_mask=ids != PAD)[0]
+            states.append(hidden[ids == mask].float())
         order = torch.tensor([index for members, _ in groups for index in members])
         log_p, log_q = model.lm_head(torch.cat(states)[order.argsort()]).log_softmax(-1).chunk(2)
         entropy = sum(torch.nn.functional.nll_loss(each, torch.tensor(answers)) for each in (log_p, log_q))
@@ -63,8 +65,9 @@ class LabelLogits(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, ids: torch.Tensor, label_ids: torch.Tensor) -> torch.Tensor:
-        hidden, head = self.model.roberta(input_ids=ids, attention_mask=ids != PAD)[0], self.model.lm_head
+    def forward(self, ids: torch.Tensor, label_ids: torch.Tensor, visible: torch.Tensor | None = None) -> torch.Tensor:
+        visible = ids != PAD if visible is None else visible
+        hidden, head = self.model.roberta(input_ids=ids, attention_mask=visible)[0], self.model.lm_head
         at_mask = hidden[torch.arange(ids.shape[0]), (ids == self.model.config.vocab_size - 1).long().argmax(1)]
         states = head.layer_norm(torch.nn.functional.gelu(head.dense(at_mask)))
         return states @ self.model.roberta.embeddings.word_embeddings.weight[label_ids].T + head.bias[label_ids]

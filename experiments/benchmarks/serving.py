@@ -30,16 +30,16 @@ def measure(run: Path, data_dir: Path, scratch: Path, rounds: int = 2) -> dict[s
     """On XNLI dev pairs of all languages and lengths. The three ways take turns, so that drift hits them alike."""
     table = corpus.load_split(load_task("xnli"), data_dir, "dev").pairs
     pairs = table.sample(2 * _BATCH, random_state=0).reset_index(drop=True)
-    batches = [_columns(pairs[start : start + _BATCH]) for start in range(0, len(pairs), _BATCH)]
-    singles = [_columns(pairs[row : row + 1]) for row in range(len(pairs))]
+    batches = [as_columns(pairs[start : start + _BATCH]) for start in range(0, len(pairs), _BATCH)]
+    singles = [as_columns(pairs[row : row + 1]) for row in range(len(pairs))]
     trained = pct_tf.load(run, strategy="cpu")
     version = trained.export(scratch / "export")
     model, statuses = LoadedModel(version), list[int]()
-    with _server(version) as (url, _):
+    with started_server(version) as (url, _):
         ways: dict[str, Callable[[], object]] = {
             "evaluate": lambda: trained._trained.compute("label_logits", pairs),
             "saved_model": lambda: [model.predict(batch) for batch in batches],
-            "server": lambda: statuses.extend(status for status, _ in _load(url, singles, _CLIENTS)),
+            "server": lambda: statuses.extend(status for status, _ in send(url, singles, _CLIENTS)),
         }
         # `evaluate` compiles for each shape that it meets, and the SavedModel only once.
         ways["evaluate"]()
@@ -60,15 +60,15 @@ def measure_tiny(run: Path, scratch: Path, requests: int = 10_000) -> dict[str, 
     """With a tiny model, the server's own cost: its rate, its memory, and how soon it refuses an overload."""
     premises = [f"The man sings{' and waits' * (number % 8)} at {number}." for number in range(Limits().rows)]
     pairs = pd.DataFrame({"premise": premises, "hypothesis": "The man never sings.", "language": "en"})
-    singles = [_columns(pairs[row : row + 1]) for row in range(len(pairs))]
+    singles = [as_columns(pairs[row : row + 1]) for row in range(len(pairs))]
     stream = [singles[number % len(singles)] for number in range(requests)]
-    with _server(pct_tf.load(run, strategy="cpu").export(scratch / "export")) as (url, process):
-        _load(url, stream[: requests // 10], _CLIENTS)
+    with started_server(pct_tf.load(run, strategy="cpu").export(scratch / "export")) as (url, process):
+        send(url, stream[: requests // 10], _CLIENTS)
         before, start = process.memory_info().rss, time.perf_counter()
-        answers = _load(url, stream, _CLIENTS)
+        answers = send(url, stream, _CLIENTS)
         seconds, after = time.perf_counter() - start, process.memory_info().rss
-        flood = _load(url, [_columns(pairs)] * 20 * _CLIENTS, _CLIENTS)
-        answers += _load(url, singles[:1], 1)
+        flood = send(url, [as_columns(pairs)] * 20 * _CLIENTS, _CLIENTS)
+        answers += send(url, singles[:1], 1)
     refusals = [waited for status, waited in flood if status == 503]
     return {
         "requests_a_second": requests / seconds,
@@ -82,7 +82,7 @@ def measure_tiny(run: Path, scratch: Path, requests: int = 10_000) -> dict[str, 
     }
 
 
-def _columns(pairs: pd.DataFrame) -> dict[str, list[str]]:
+def as_columns(pairs: pd.DataFrame) -> dict[str, list[str]]:
     return {name: pairs[name].tolist() for name in INPUTS}
 
 
@@ -100,7 +100,7 @@ def _percentiles(name: str, seconds: Sequence[float]) -> dict[str, float]:
 
 
 @contextmanager
-def _server(folder: Path) -> Iterator[tuple[str, psutil.Process]]:
+def started_server(folder: Path) -> Iterator[tuple[str, psutil.Process]]:
     command = [sys.executable, "-m", "pct_tf", "serve", str(folder), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -112,7 +112,7 @@ def _server(folder: Path) -> Iterator[tuple[str, psutil.Process]]:
             process.terminate()
 
 
-def _load(url: str, requests: Sequence[dict[str, list[str]]], clients: int) -> list[tuple[int, float]]:
+def send(url: str, requests: Sequence[dict[str, list[str]]], clients: int) -> list[tuple[int, float]]:
     """Each client sends its share, one request after another. Gives each one's status, 0 for none, and seconds."""
     address, bodies = urlsplit(url), [json.dumps({"inputs": columns}).encode() for columns in requests]
 

@@ -38,6 +38,7 @@ def training(model: str, data_dir: Path, peer_python: Path, rounds: int) -> Figu
     all_steps, products = [], []
     with contestant(sys.executable, "ours", "training", model, data_dir, 32) as ours:
         warm_up = ours("step")
+        ours("multiply")
         for name, (python, arguments, size) in peers.items():
             with contestant(python, *arguments, peer=True) as peer:
 
@@ -76,6 +77,36 @@ def training(model: str, data_dir: Path, peer_python: Path, rounds: int) -> Figu
         "share_of_floor": share_of_floor(whole_last_layer=True),
         "share_of_floor_last_layer_at_masks": share_of_floor(whole_last_layer=False),
         **figures,
+    }
+
+
+def bfloat16(model: str, data_dir: Path, peer_python: Path, rounds: int) -> Figures:
+    with (
+        contestant(sys.executable, "ours", "training", model, data_dir, 32) as ours,
+        contestant(peer_python, "peers", "training", model, 16, "bfloat16", peer=True) as pytorch,
+    ):
+
+        def turn() -> dict[str, dict[str, Any]]:
+            step = ours("step", precision="bfloat16")
+            return {
+                "ours": step,
+                "our_float32": ours("step"),
+                "pytorch": pytorch("step", questions=step["questions"], answers=step["answers"]),
+                "products": ours("multiply", precision="bfloat16"),
+                "float32_products": ours("multiply"),
+            }
+
+        turns = [turn() for _ in range(rounds + 1)][1:]
+
+    def ratio(slower: str, faster: str) -> float:
+        return statistics.median(each[slower]["seconds"] / each[faster]["seconds"] for each in turns)
+
+    steps = ("ours", "our_float32", "pytorch")
+    return {
+        **{f"{name}_seconds_a_pair": median([each[name] for each in turns], "pairs") for name in steps},
+        **{f"{name}_over_ours": ratio(name, "ours") for name in steps[1:]},
+        "matrix_gflops": 1e-9 / median([each["products"] for each in turns], "flops"),
+        "products_speed_over_float32": ratio("float32_products", "products"),
     }
 
 

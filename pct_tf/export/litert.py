@@ -4,7 +4,12 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pct_tf.cloze.packing import USUAL_WIDTH
+import numpy as np
+import pandas as pd
+
+from pct_tf import demo
+from pct_tf.cloze.packing import USUAL_WIDTH, lay_out, pack
+from pct_tf.cloze.sampling import own_templates
 from pct_tf.cloze.segments import FIXED, PREMISE, TEXT, Segment, template_segments
 from pct_tf.errors import import_extra
 from pct_tf.export.agreement import Check, record_agreement
@@ -18,24 +23,28 @@ from pct_tf.storage import creating_folder
 from pct_tf.tasks.languages import language_codes
 
 if TYPE_CHECKING:
+    from pct_tf.cloze.classifier import ClozeClassifier
     from pct_tf.cloze.setup import ClozeSetup
 
 # Each costs some seconds of conversion, and spares a short question the work of a wider row.
-_WIDTHS = (32, 64, 96, 128, 192, 256, 384)
+_WIDTHS = (32, 64, 96, 128, 256)
 _TOKENS_A_SLOT = 16
+_EXAMPLE_PAIRS = 48
 
 
 def write_litert(run: Trained, path: Path, check: Check) -> Path:
     import_extra("ai_edge_litert", "litert")
     run = in_float32(run)
     classifier = transformer_of(run)
-    from pct_tf.export.litert_graph import convert, quantize
+    from pct_tf.export.litert_graph import convert
+    from pct_tf.export.litert_int8 import quantize
 
     pretrained, questions = classifier.setup.pretrained, describe_questions(classifier.setup)
     with creating_folder(path) as folder:
         notice("converting for LiteRT, which takes a few minutes for a model of XLM-R base's size.")
         in_float = convert(classifier.model, questions["shapes"], folder)
-        (folder / LITERT_MODEL).write_bytes(quantize(in_float, pretrained.config["hidden_size"]))
+        in_int8 = quantize(in_float, pretrained.config["hidden_size"], *example_rows(classifier, questions["shapes"]))
+        (folder / LITERT_MODEL).write_bytes(in_int8)
         (folder / LITERT_PIECES).write_bytes(pretrained.tokenizer.model)
         shutil.copyfile(Path(__file__).with_name("litert_example.py"), folder / "predict.py")
         write_description(run, folder, "LiteRT int8", for_litert(path.name), sha256=litert_digests(folder), **questions)
@@ -49,6 +58,23 @@ def row_shapes(max_length: int) -> list[dict[str, Any]]:
         {"name": f"width_{width}", "width": width, "slots": max(min(width, USUAL_WIDTH) // _TOKENS_A_SLOT, 1)}
         for width in widths
     ]
+
+
+def example_rows(
+    classifier: "ClozeClassifier", shapes: list[dict[str, Any]]
+) -> tuple[str, list[dict[str, np.ndarray]]]:
+    """A signature, and rows for it of the demo's pairs. The user's own would leave a trace in the export."""
+    pairs, builder, setup = pd.read_csv(demo.TEST, sep="\t"), classifier.builder, classifier.setup
+    pairs, source = pairs.sample(_EXAMPLE_PAIRS, random_state=0), setup.task.source_language
+    languages = pairs["language"] if setup.settings.templates == "own" else pd.Series(source, pairs.index)
+    templates = own_templates(languages, builder.languages, source)
+    questions = builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
+    needed = max(questions.lengths.max(), min(USUAL_WIDTH, builder.max_length))
+    shape, examples = next(each for each in shapes if each["width"] >= needed), []
+    for row in pack(questions.lengths.tolist(), shape["width"]):
+        ids, starts = lay_out([questions[n] for n in row], [range(len(row))], (1, shape["width"]), questions.pad)
+        examples.append({"input_ids": ids, "slots": np.resize(starts + questions.slots[row], shape["slots"])})
+    return shape["name"], examples
 
 
 def describe_questions(setup: "ClozeSetup") -> dict[str, Any]:

@@ -14,6 +14,9 @@ from pct_tf.backbone.deberta_v2 import DEBERTA_V2, relative_span
 from pct_tf.backbone.network import Network, Pass, normalized
 from pct_tf.models.kernels import Fusable, attention_shares, by_head, dense, gelu, mix, take
 
+# Stored, the projections spare a row a third of its products. For mDeBERTa they take 0.15 MB for each column.
+_WIDEST_STORED = 128
+
 
 class _Distances(NamedTuple):
     # An embedding for each distance, as a query's column less a key's, from -width to width. [2 * width + 1, hidden]
@@ -51,6 +54,9 @@ class DebertaV2Network(Network):
         rows = _embedding_rows(config)
         farthest = len(rows) // 2
         rows = tf.gather(rows, tf.clip_by_value(tf.range(-width, width + 1), -farthest, farthest) + farthest)
+        if self.int8_words and (input_ids.shape[1] or 0) > _WIDEST_STORED:
+            # Adds 0, which LiteRT's converter cannot know. It would store each layer's projections of the constants.
+            rows += tf.minimum(input_ids[0, 0], 0)
         embeddings = how.dropout(normalized(stack.LayerNorm, take(stack.rel_embeddings, rows)))
         return normalized(self.encoder.embeddings.LayerNorm, embedded), _Distances(tf.cast(embeddings, how.dtype))
 
