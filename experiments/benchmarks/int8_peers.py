@@ -15,7 +15,7 @@ from experiments.benchmarks.turns import serve
 
 Questions = list[list[int]]
 Compute = Callable[[dict[str, np.ndarray]], np.ndarray]
-BATCH_SIZES = (1, 4, 8, 16)
+BATCH_SIZES = (1, 4, 8, 16, 32)
 
 
 class Answer(torch.nn.Module):

@@ -1,6 +1,7 @@
 """The `pct` command. Only the module of the command that was named is imported, so `--help` answers at once."""
 
 import argparse
+import atexit
 import importlib
 import io
 import keyword
@@ -66,4 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Each module's configure() adds its flags, and sets `handler` to a function of the parsed arguments.
             importlib.import_module(f"pct_tf.cli.{name}{'_' * keyword.iskeyword(name)}").configure(command)
     arguments = parser.parse_args(words)
-    return run_guarded(lambda: arguments.handler(arguments))
+    status = run_guarded(lambda: arguments.handler(arguments))
+    if argv is None and "ai_edge_litert" in sys.modules:
+        # LiteRT logs as Python shuts it down, which would bury the command's last words.
+        atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
+    return status

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 # Each costs some seconds of conversion, and spares a short question the work of a wider row.
 _WIDTHS = (32, 64, 96, 128, 256)
-_TOKENS_A_SLOT = 16
+_ROWS, _TOKENS_A_SLOT = 4, 16
 _EXAMPLE_PAIRS = 48
 
 
@@ -53,11 +53,19 @@ def write_litert(run: Trained, path: Path, check: Check) -> Path:
 
 
 def row_shapes(max_length: int) -> list[dict[str, Any]]:
+    """The first takes several rows, which threads share better than one. The others take one, narrowest first."""
+
+    def shape(rows: int, width: int) -> dict[str, Any]:
+        # A slot costs time even when it is empty, and a row seldom fills its own, so several rows get half as many.
+        slots = max(min(width, USUAL_WIDTH) // _TOKENS_A_SLOT, 1) * max(rows // 2, 1)
+        return {"name": f"{rows}_by_{width}", "rows": rows, "width": width, "slots": slots}
+
     widths = [*(width for width in _WIDTHS if width < max_length), max_length]
-    return [
-        {"name": f"width_{width}", "width": width, "slots": max(min(width, USUAL_WIDTH) // _TOKENS_A_SLOT, 1)}
-        for width in widths
-    ]
+    return [shape(_ROWS, min(USUAL_WIDTH, max_length)), *(shape(1, width) for width in widths)]
+
+
+def _one_row(shapes: list[dict[str, Any]], width: int) -> dict[str, Any]:
+    return next(shape for shape in shapes if shape["rows"] == 1 and shape["width"] >= width)
 
 
 def example_rows(
@@ -70,7 +78,7 @@ def example_rows(
     templates = own_templates(languages, builder.languages, source)
     questions = builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
     needed = max(questions.lengths.max(), min(USUAL_WIDTH, builder.max_length))
-    shape, examples = next(each for each in shapes if each["width"] >= needed), []
+    shape, examples = _one_row(shapes, needed), []
     for row in pack(questions.lengths.tolist(), shape["width"]):
         ids, starts = lay_out([questions[n] for n in row], [range(len(row))], (1, shape["width"]), questions.pad)
         examples.append({"input_ids": ids, "slots": np.resize(starts + questions.slots[row], shape["slots"])})
@@ -84,7 +92,7 @@ def describe_questions(setup: "ClozeSetup") -> dict[str, Any]:
     added = dict(enumerate(tokenizer.added_ids, tokenizer.piece_count))
     return {
         "shapes": row_shapes(limit),
-        "usual_width": min(USUAL_WIDTH, limit),
+        "usual_row": _one_row(row_shapes(limit), min(USUAL_WIDTH, limit)),
         "tokens": {
             "pad": tokenizer.special.pad,
             "mask": tokenizer.mask,

@@ -8,6 +8,7 @@ import itertools
 import json
 import re
 import sys
+import time
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sentencepiece
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.compiled_model import CompiledModel
+from ai_edge_litert.cpu_options import CpuOptions
+from ai_edge_litert.environment import Environment
+from ai_edge_litert.options import Options
+
+ENVIRONMENT = Environment.create()
 
 
 class Question(NamedTuple):
@@ -30,9 +36,11 @@ class Model:
         folder = Path(folder)
         self.about = json.loads((folder / "pct.json").read_bytes())
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=(folder / "sentencepiece.model").read_bytes())
+        # With this cache, the shapes share one copy of the weights.
+        options = Options(cpu_options=CpuOptions(num_threads=threads, xnnpack_weight_cache_path=":memory"))
         # Read and not mapped, so that a copy over the file cannot end a running process.
-        self._interpreter = Interpreter(model_content=(folder / "model.tflite").read_bytes(), num_threads=threads)
-        self._shapes = [(each, self._interpreter.get_signature_runner(each["name"])) for each in self.about["shapes"]]
+        self._content = (folder / "model.tflite").read_bytes()
+        self._model = CompiledModel.from_buffer(self._content, environment=ENVIRONMENT, options=options)
 
     def predict(self, pairs: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
         """Each pair is a premise, a hypothesis and a language. One with a blank sentence gets the label ""."""
@@ -85,29 +93,52 @@ class Model:
         return [tokens["other_ids"].get(str(piece), piece + tokens["offset"]) for piece in self._pieces.encode(text)]
 
     def _logits(self, questions: list[Question]) -> np.ndarray:
-        """Questions share rows, longest first, and each row runs in the narrowest shape that holds it."""
-        pad, mask = self.about["tokens"]["pad"], self.about["tokens"]["mask"]
-        logits = np.zeros((len(questions), len(self.about["labels"])))
-        waiting = sorted(range(len(questions)), key=lambda number: -len(questions[number].ids))
-        while waiting:
-            longest = max(len(questions[waiting[0]].ids), self.about["usual_width"])
-            roomy = next(shape for shape, _ in self._shapes if shape["width"] >= longest)
-            row: list[int] = []
-            slots: dict[int, int] = {}
-            for number in waiting:
-                ids = questions[number].ids
-                if len(row) + len(ids) <= roomy["width"] and len(slots) < roomy["slots"]:
-                    slots[number] = len(row) + (ids.index(mask) if mask in ids else 0)
-                    row += ids
-            shape, run = next(
-                (s, run) for s, run in self._shapes if s["width"] >= len(row) and s["slots"] >= len(slots)
-            )
-            logits[list(slots)] = run(
-                input_ids=np.array([row + [pad] * (shape["width"] - len(row))], np.int32),
-                slots=np.array([*slots.values()] + [0] * (shape["slots"] - len(slots)), np.int32),
-            )["logits"][: len(slots)]
-            waiting = [number for number in waiting if number not in slots]
+        """Rows run in the first of the shapes that holds them: several at once, or else one that is narrow."""
+        lengths, tokens = [len(question.ids) for question in questions], self.about["tokens"]
+        rows, logits = self._pack(lengths), np.zeros((len(questions), len(self.about["labels"])))
+        while rows:
+            for shape in self.about["shapes"]:
+                group, numbers = rows[: shape["rows"]], [n for row in rows[: shape["rows"]] for n in row]
+                widest = max(sum(lengths[number] for number in row) for row in group)
+                if len(group) == shape["rows"] and widest <= shape["width"] and len(numbers) <= shape["slots"]:
+                    break
+            input_ids, slots = np.full(shape["rows"] * shape["width"], tokens["pad"], np.int32), []
+            for start, row in zip(itertools.count(0, shape["width"]), group):
+                for ids in (questions[number].ids for number in row):
+                    input_ids[start : start + len(ids)] = ids
+                    slots.append(start + (ids.index(tokens["mask"]) if tokens["mask"] in ids else 0))
+                    start += len(ids)
+            logits[numbers] = self._run(shape, input_ids, np.resize(np.array(slots, np.int32), shape["slots"]))[
+                : len(slots)
+            ]
+            if rows := rows[len(group) :]:
+                time.sleep(0.001)  # LiteRT holds Python's lock, so other threads can work only between its calls
         return logits
+
+    def _pack(self, lengths: list[int]) -> list[list[int]]:
+        """Longest first, each question joins the first row that has room for it."""
+        usual, rows, used = self.about["usual_row"], list[list[int]](), list[int]()
+        for number in sorted(range(len(lengths)), key=lambda number: -lengths[number]):
+            fits = (
+                n
+                for n, row in enumerate(rows)
+                if used[n] + lengths[number] <= usual["width"] and len(row) < usual["slots"]
+            )
+            if (place := next(fits, len(rows))) == len(rows):
+                rows.append([])
+                used.append(0)
+            rows[place].append(number)
+            used[place] += lengths[number]
+        return rows
+
+    def _run(self, shape: dict[str, Any], input_ids: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        name, inputs = shape["name"], {}
+        for key, values in (("input_ids", input_ids), ("slots", slots)):
+            inputs[key] = self._model.create_input_buffer_by_name(name, key)
+            inputs[key].write(values)
+        output = self._model.create_output_buffer_by_name(name, "logits")
+        self._model.run_by_name(name, inputs, {"logits": output})
+        return output.read(len(slots) * len(self.about["labels"]), np.float32).reshape(len(slots), -1)
 
 
 def _without_final_punctuation(text: str) -> str:

@@ -1,4 +1,4 @@
-"""A transformer as a LiteRT model: a signature for each width of row. Only its word embeddings are in 8 bits."""
+"""A transformer as a LiteRT model: a signature for each shape of input. Only its word embeddings are in 8 bits."""
 
 import re
 import tempfile
@@ -17,7 +17,7 @@ from pct_tf.models.int8_table import Int8Table
 
 
 def convert(model: TransformerModel, shapes: Sequence[dict[str, Any]], scratch: Path) -> bytes:
-    """Each signature takes `input_ids` [1, width] and `slots` [slots], and gives `logits` [slots, labels]."""
+    """Each signature takes `input_ids` [rows, width] and `slots` [slots], and gives `logits` [slots, labels]."""
     module = tf.Module()
     module.words = Int8Table(model.network.word_embeddings)
     module.others = [each for each in model.stored_weights().values() if each is not model.network.word_embeddings]
@@ -29,7 +29,7 @@ def convert(model: TransformerModel, shapes: Sequence[dict[str, Any]], scratch: 
 
     signatures = {
         shape["name"]: answer.get_concrete_function(
-            tf.TensorSpec([1, shape["width"]], tf.int32), tf.TensorSpec([shape["slots"]], tf.int32)
+            tf.TensorSpec([shape["rows"], shape["width"]], tf.int32), tf.TensorSpec([shape["slots"]], tf.int32)
         )
         for shape in shapes
     }

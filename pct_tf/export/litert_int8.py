@@ -116,21 +116,18 @@ def _measure(file: _File, content: bytes, signature: str, examples: Sequence[Any
 def _rewrite(file: _File, graph: Any, balances: dict[int, _Balance]) -> None:
     balanced: dict[tuple[int, int], int] = {}
     for operator, weights in file.dense_layers(graph):
-        if weights.buffer not in balances:
-            continue
-        source, _, bias = (int(each) for each in operator.inputs)
-        centre, spread = balance = balances[weights.buffer]
-        if (source, id(balance)) not in balanced:
-            centred = file.insert(graph, operator, "Add", source, -centre)
-            balanced[source, id(balance)] = file.insert(graph, operator, "Mul", centred, 1 / spread)
         matrix = file.values(weights)
-        shifted = matrix @ centre + (file.values(graph.tensors[bias]) if bias >= 0 else 0.0)
-        operator.inputs = [
-            balanced[source, id(balance)],
-            operator.inputs[1],
-            file.add_tensor(graph, shifted.shape, shifted),
-        ]
-        levels, steps = in_eight_bits(matrix * spread)
+        # A layer that only wide rows have, as DeBERTa's projections of distances, was not measured.
+        if balance := balances.get(weights.buffer):
+            source, kernel, bias = map(int, operator.inputs)
+            key = source, id(balance)
+            if key not in balanced:
+                centred = file.insert(graph, operator, "Add", source, -balance.centre)
+                balanced[key] = file.insert(graph, operator, "Mul", centred, 1 / balance.spread)
+            shifted = matrix @ balance.centre + (file.values(graph.tensors[bias]) if bias >= 0 else 0.0)
+            operator.inputs = [balanced[key], kernel, file.add_tensor(graph, shifted.shape, shifted)]
+            matrix = matrix * balance.spread
+        levels, steps = in_eight_bits(matrix)
         file.model.buffers[weights.buffer].data = levels.ravel().view(np.uint8)
         weights.type, weights.quantization = schema.TensorType.INT8, schema.QuantizationParametersT()
         weights.quantization.scale, weights.quantization.zeroPoint = steps.ravel(), np.zeros(len(steps), np.int64)

@@ -1,15 +1,17 @@
 """A version of an export in memory, with lists in and lists out. A LiteRT one needs no TensorFlow or pandas."""
 
 import hashlib
+import threading
 from pathlib import Path
 
+from pct_tf.devices.aborts import explaining_abort
 from pct_tf.devices.runtime import start_tensorflow, usable_cores
 from pct_tf.errors import InputError, import_extra
 from pct_tf.export.folders import GRAPH, LITERT_MODEL, LITERT_PIECES, is_litert
 from pct_tf.export.manifest import read_manifest
 from pct_tf.export.signature_names import INPUTS, OUTPUTS, SIGNATURE, Columns
 
-# A call is one row of tokens, which is too little work to share among many threads.
+# A call is a few rows of tokens, which is too little work to share among many threads.
 MOST_THREADS = 8
 
 
@@ -30,14 +32,18 @@ class LoadedLiteRT:
         self.manifest = read_manifest(path)
         self.tensor_names = {name: name for name in (*INPUTS, *OUTPUTS)}
         import_extra("ai_edge_litert", "litert")
-        from pct_tf.export.litert_example import Model
-
         way_out = "Copy the export again, or export the run again."
         # LiteRT trusts its file, and a damaged one can end the process.
         if not (path / LITERT_PIECES).is_file() or litert_digests(path) != self.manifest.get("sha256"):
             raise InputError(f"{path} cannot be loaded: its files are not those that were exported. {way_out}")
         try:
-            self._model = Model(path, threads or min(usable_cores(), MOST_THREADS))
+            # LiteRT logs its search for accelerators, and has no log level. A running server's log is left alone.
+            quiet = threading.current_thread() is threading.main_thread()
+            with explaining_abort("error: the process ended while LiteRT was loading.", hold_stderr=quiet):
+                from pct_tf.export.litert_example import Model
+
+                self._model = Model(path, threads or min(usable_cores(), MOST_THREADS))
+                self._model.predict([("It rains.", "It is wet.", "")])
         except (KeyError, RuntimeError, ValueError) as error:
             raise InputError(f"{path} cannot be loaded ({error!r}). {way_out}") from error
 

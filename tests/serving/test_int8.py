@@ -71,7 +71,9 @@ def test_any_text_gets_our_ids(run, litert, rows):
 
 def test_each_width_of_row_gives_the_answer_of_a_full_one(litert):
     model = Model(litert)
-    pairs = [("The dog runs. " * count, "No.", "de") for count in (1, 3, 6, 9, 12, 16, 40)] + [("A", "B", "en")] * 20
+    pairs = [("The dog runs. " * count, "No.", "de") for count in (1, 3, 6, 9, 12, 16, 40) * 3] + [
+        ("A", "B", "en")
+    ] * 40
     lengths = [len(model.question(*pair).ids) for pair in pairs]
     assert {-(-length // 32) for length in lengths} == {1, 2, 3, 4}
     alone = [model.predict([pair])[0]["probabilities"] for pair in pairs]
