@@ -199,3 +199,13 @@ def test_a_word_vector_model_is_refused(tmp_path):
     run = pct_tf.train("xnli", train=tiny.labelled(made_up.pairs(24)), out=tmp_path / "run", **options)
     with pytest.raises(pct_tf.InputError, match="only a transformer"):
         run.export(tmp_path / "export", to="litert")
+
+
+@pytest.mark.slow
+def test_a_model_with_an_op_that_litert_lacks_is_refused(run, tmp_path, monkeypatch):
+    model = run._trained.predictor().classifier.model
+    plain = model.label_logits
+    monkeypatch.setattr(model, "label_logits", lambda *arguments: tf.math.lgamma(plain(*arguments)))
+    with pytest.raises(pct_tf.InputError, match="it lacks Lgamma"):
+        run.export(tmp_path, to="litert")
+    assert not list(tmp_path.iterdir())

@@ -21,6 +21,7 @@ from google.protobuf import json_format
 from prometheus_client.parser import text_string_to_metric_families
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from pct_tf import demo
 from pct_tf.cli.main import main
 from pct_tf.serving.batcher import Batcher
 from tests import processes
@@ -266,3 +267,11 @@ def test_the_benchmarks_run_with_no_failed_request(run, tiny_data, tmp_path):
     assert benchmarks.measure(run.path, tiny_data, tmp_path, rounds=1)["server_failed_requests"] == 0
     figures = benchmarks.measure_tiny(run.path, tmp_path, requests=200)
     assert figures["failed_requests"] == figures["overload_failed"] == 0
+
+
+@pytest.mark.slow
+def test_the_benchmarks_can_measure_a_command():
+    from experiments.benchmarks.turns import run_pct
+
+    cost = run_pct("data", "check", "--task", "xnli", demo.TRAIN)
+    assert cost["peak_gb"] > 0 and cost["seconds"] >= cost["first_line_seconds"]
