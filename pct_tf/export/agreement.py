@@ -19,6 +19,8 @@ from pct_tf.run.trained import Trained
 from pct_tf.storage import write_json
 
 MOST_PAIRS = 300
+# Ten times what rounding does to a base model. A running server would take up even a broken version.
+_MOST_MEAN_DIFFERENCE = 0.2
 
 
 class Check(NamedTuple):
@@ -28,7 +30,7 @@ class Check(NamedTuple):
 
 
 def choose_check(run: Trained, given: Any, options: ReadOptions) -> Check:
-    """A run keeps no training text, so without `given` pairs these are the likest to the user's that there are."""
+    """The `given` pairs, or else those of the last evaluation or the demo, since a run keeps no training text."""
     scored = sorted(run.folder.evaluations.glob("[!.]*.csv"), key=lambda path: path.stat().st_mtime)
     check = None
     if given is not None:
@@ -60,8 +62,11 @@ def record_agreement(run: Trained, version: Path, check: Check) -> None:
     labels, probabilities = answers_of(run, check.pairs)
     outputs = model.predict(check.pairs.to_dict("list"))
     moves = np.abs(np.array(outputs["probabilities"]) - probabilities).max(1)
-    if not np.isfinite(moves).all():
-        raise InputError("some of the export's probabilities are no numbers, so it was not kept.")
+    if not moves.mean() <= _MOST_MEAN_DIFFERENCE:
+        raise InputError(
+            f"in 8 bits a pair's probabilities move by {moves.mean():.2f} on average, and {_MOST_MEAN_DIFFERENCE} is "
+            "allowed, so the export was not kept. Export a plain SavedModel."
+        )
     agreement = {
         "pairs": len(labels),
         "source": check.source,

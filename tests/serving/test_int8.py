@@ -205,7 +205,19 @@ def test_a_word_vector_model_is_refused(tmp_path):
 def test_a_model_with_an_op_that_litert_lacks_is_refused(run, tmp_path, monkeypatch):
     model = run._trained.predictor().classifier.model
     plain = model.label_logits
-    monkeypatch.setattr(model, "label_logits", lambda *arguments: tf.math.lgamma(plain(*arguments)))
-    with pytest.raises(pct_tf.InputError, match="it lacks Lgamma"):
+    monkeypatch.setattr(
+        model, "label_logits", lambda *arguments: tf.linalg.inv(tf.linalg.diag(plain(*arguments)))[:, 0]
+    )
+    with pytest.raises(pct_tf.InputError, match="it lacks MatrixInverse"):
         run.export(tmp_path, to="litert")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_export_that_strays_from_its_run_is_not_kept(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "pct_tf.models.int8_table.in_eight_bits", lambda rows: (-np.sign(rows).astype(np.int8), rows[:, :1])
+    )
+    monkeypatch.setattr("pct_tf.export.agreement._MOST_MEAN_DIFFERENCE", 0.02)
+    with pytest.raises(pct_tf.InputError, match="was not kept"):
+        run.export(tmp_path, int8_embeddings=True, check=cases.ORDINARY)
     assert not list(tmp_path.iterdir())
