@@ -1,6 +1,6 @@
 """Speed and memory, measured beside PyTorch, ONNX Runtime and OpenVINO. The figures are in docs/performance.md.
 
-    python -m venv .venv-peers && .venv-peers/bin/pip install -r experiments/benchmarks/requirements-peers.txt
+    python -m venv .venv-peers && .venv-peers/bin/pip install -r experiments/benchmarks/requirements-int8.txt
     python experiments/benchmark.py --run runs/fewshot/pct-k16-seed1
 
 `--run` is any trained PCT run of XLM-R base on XNLI. Run it on an idle machine with 24 GB of memory: all parts
