@@ -51,10 +51,8 @@ def onnx_ways(source: Path, config: Any, examples: list[dict[str, np.ndarray]]) 
 
     def way(name: str) -> Compute:
         if not (path := source.with_name(f"{name}.onnx")).exists():
-            model = onnx.load(source)
-            if name == "transformer_optimizer":
-                sizes = {"num_heads": config.num_attention_heads, "hidden_size": config.hidden_size}
-                model = optimize_model(str(source), "bert", **sizes).model
+            sizes = {"num_heads": config.num_attention_heads, "hidden_size": config.hidden_size}
+            model = onnx.load(source) if name == "plain" else optimize_model(str(source), "bert", **sizes).model
             quantize_dynamic(model, path, per_channel=True, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
         options = onnxruntime.SessionOptions()
         # A thread that spins would take a core from the next contestant's turn.

@@ -39,12 +39,17 @@ def question_builder(setup: ClozeSetup) -> QuestionBuilder:
     )
 
 
+def trained_templates(setup: ClozeSetup, builder: QuestionBuilder, pairs: pd.DataFrame) -> np.ndarray:
+    """The number of the template that each pair is asked in, in training."""
+    source = setup.task.source_language
+    languages = pairs["language"] if setup.settings.templates == "own" else pd.Series(source, pairs.index)
+    return own_templates(languages, builder.languages, source)
+
+
 def paired_questions(
     setup: ClozeSetup, builder: QuestionBuilder, pairs: pd.DataFrame, plan: BatchPlan, layout: Layout
 ) -> PairedQuestions:
-    source, settings = setup.task.source_language, setup.settings
-    languages = pairs["language"] if settings.templates == "own" else pd.Series(source, pairs.index)
-    templates = own_templates(languages, builder.languages, source)
+    templates, settings = trained_templates(setup, builder, pairs), setup.settings
     questions = PairedQuestions(
         builder, pairs, templates, plan, layout, setup.template_weights, settings.fresh_templates
     )

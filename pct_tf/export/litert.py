@@ -9,13 +9,13 @@ import pandas as pd
 
 from pct_tf import demo
 from pct_tf.cloze.packing import USUAL_WIDTH, lay_out, pack
-from pct_tf.cloze.sampling import own_templates
 from pct_tf.cloze.segments import FIXED, PREMISE, TEXT, Segment, template_segments
 from pct_tf.errors import import_extra
 from pct_tf.export.agreement import Check, record_agreement
 from pct_tf.export.dockerfiles import for_litert
 from pct_tf.export.folders import LITERT_MODEL, LITERT_PIECES
 from pct_tf.export.loaded import litert_digests
+from pct_tf.export.manifest import describe
 from pct_tf.export.versions import in_float32, transformer_of, write_description
 from pct_tf.progress import notice
 from pct_tf.run.trained import Trained
@@ -47,7 +47,8 @@ def write_litert(run: Trained, path: Path, check: Check) -> Path:
         (folder / LITERT_MODEL).write_bytes(in_int8)
         (folder / LITERT_PIECES).write_bytes(pretrained.tokenizer.model)
         shutil.copyfile(Path(__file__).with_name("litert_example.py"), folder / "predict.py")
-        write_description(run, folder, "LiteRT int8", for_litert(path.name), sha256=litert_digests(folder), **questions)
+        manifest = describe(run) | {"sha256": litert_digests(folder), **questions}
+        write_description(run, folder, "LiteRT int8", for_litert(path.name), manifest)
         record_agreement(run, folder, check)
     return path
 
@@ -72,10 +73,10 @@ def example_rows(
     classifier: "ClozeClassifier", shapes: list[dict[str, Any]]
 ) -> tuple[str, list[dict[str, np.ndarray]]]:
     """A signature, and rows for it of the demo's pairs. The user's own would leave a trace in the export."""
-    pairs, builder, setup = pd.read_csv(demo.TEST, sep="\t"), classifier.builder, classifier.setup
-    pairs, source = pairs.sample(_EXAMPLE_PAIRS, random_state=0), setup.task.source_language
-    languages = pairs["language"] if setup.settings.templates == "own" else pd.Series(source, pairs.index)
-    templates = own_templates(languages, builder.languages, source)
+    from pct_tf.cloze.classifier import trained_templates
+
+    pairs, builder = pd.read_csv(demo.TEST, sep="\t").sample(_EXAMPLE_PAIRS, random_state=0), classifier.builder
+    templates = trained_templates(classifier.setup, builder, pairs)
     questions = builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
     needed = max(questions.lengths.max(), min(USUAL_WIDTH, builder.max_length))
     shape, examples = _one_row(shapes, needed), []

@@ -43,6 +43,7 @@ class _File:
         self.model, self._hidden = flatbuffer_utils.convert_bytearray_to_object(content), hidden
         self._originals = [buffer.data for buffer in self.model.buffers]
         self._added: dict[bytes, int] = {}
+        self._steps: dict[int, np.ndarray] = {}
 
     def dense_layers(self, graph: Any) -> Iterator[tuple[Any, Any]]:
         """Each operator with its weights. One with few outputs, as for the labels, stays in float."""
@@ -54,6 +55,15 @@ class _File:
 
     def values(self, tensor: Any) -> np.ndarray:
         return self._originals[tensor.buffer].view(np.float32).reshape(tensor.shape)
+
+    def round_weights(self, weights: Any, balance: _Balance | None) -> np.ndarray:
+        """Put a layer's buffer in 8 bits, once for all graphs, and give each row's step."""
+        if weights.buffer not in self._steps:
+            matrix = self.values(weights)
+            levels, steps = in_eight_bits(matrix * balance.spread if balance else matrix)
+            self.model.buffers[weights.buffer].data = levels.ravel().view(np.uint8)
+            self._steps[weights.buffer] = steps.ravel()
+        return self._steps[weights.buffer]
 
     def add_tensor(self, graph: Any, shape: Sequence[int], values: np.ndarray | None = None) -> int:
         tensor = schema.TensorT()
@@ -107,7 +117,8 @@ def _measure(file: _File, content: bytes, signature: str, examples: Sequence[Any
     for source, layers in readers.items():
         seen = np.concatenate(inputs[source])
         # A unit that the examples leave quiet may not stay so, and is not amplified.
-        deviation = np.maximum(seen.std(0), np.median(seen.std(0))) + 1e-3
+        deviation = seen.std(0)
+        deviation = np.maximum(deviation, np.median(deviation)) + 1e-3
         size = np.sqrt(np.square(np.concatenate([file.values(weights) for weights in layers])).mean(0)) + 1e-6
         balances |= dict.fromkeys([each.buffer for each in layers], _Balance(seen.mean(0), np.sqrt(deviation / size)))
     return balances
@@ -116,7 +127,6 @@ def _measure(file: _File, content: bytes, signature: str, examples: Sequence[Any
 def _rewrite(file: _File, graph: Any, balances: dict[int, _Balance]) -> None:
     balanced: dict[tuple[int, int], int] = {}
     for operator, weights in file.dense_layers(graph):
-        matrix = file.values(weights)
         # A layer that only wide rows have, as DeBERTa's projections of distances, was not measured.
         if balance := balances.get(weights.buffer):
             source, kernel, bias = map(int, operator.inputs)
@@ -124,12 +134,10 @@ def _rewrite(file: _File, graph: Any, balances: dict[int, _Balance]) -> None:
             if key not in balanced:
                 centred = file.insert(graph, operator, "Add", source, -balance.centre)
                 balanced[key] = file.insert(graph, operator, "Mul", centred, 1 / balance.spread)
-            shifted = matrix @ balance.centre + (file.values(graph.tensors[bias]) if bias >= 0 else 0.0)
+            shifted = file.values(weights) @ balance.centre + (file.values(graph.tensors[bias]) if bias >= 0 else 0.0)
             operator.inputs = [balanced[key], kernel, file.add_tensor(graph, shifted.shape, shifted)]
-            matrix = matrix * balance.spread
-        levels, steps = in_eight_bits(matrix)
-        file.model.buffers[weights.buffer].data = levels.ravel().view(np.uint8)
+        steps = file.round_weights(weights, balance)
         weights.type, weights.quantization = schema.TensorType.INT8, schema.QuantizationParametersT()
-        weights.quantization.scale, weights.quantization.zeroPoint = steps.ravel(), np.zeros(len(steps), np.int64)
+        weights.quantization.scale, weights.quantization.zeroPoint = steps, np.zeros(len(steps), np.int64)
         operator.builtinOptions.asymmetricQuantizeInputs = True
         file.model.operatorCodes[operator.opcodeIndex].version = _SCALE_FOR_EACH_ROW

@@ -48,7 +48,7 @@ def write_saved_model(run: Trained, path: Path, int8_check: Check | None = None)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(servable, str(folder), {SIGNATURE: servable.predict}, options)
         kind = "SavedModel with int8 embeddings" if int8_check else "SavedModel"
-        write_description(run, folder, kind, for_saved_model(path.name, tf.__version__))
+        write_description(run, folder, kind, for_saved_model(path.name, tf.__version__), manifest)
         write_warm_up(
             folder / EXTRA_ASSETS, [{name: texts[:count] for name, texts in probes.items()} for count in (1, 8)]
         )

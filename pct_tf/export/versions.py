@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from pct_tf.errors import InputError
 from pct_tf.export.folders import MANIFEST, TASK, own_files
-from pct_tf.export.manifest import describe
 from pct_tf.progress import notice
 from pct_tf.run.evaluation import run_summary
 from pct_tf.run.trained import Trained
@@ -36,10 +35,10 @@ def transformer_of(run: Trained) -> "ClozeClassifier":
     return classifier
 
 
-def write_description(run: Trained, version: Path, kind: str, dockerfile: str, **more: Any) -> None:
+def write_description(run: Trained, version: Path, kind: str, dockerfile: str, manifest: dict[str, Any]) -> None:
     """Write the files beside the model. With them, the export can be scored and reported without its run."""
     own_files(version).mkdir(exist_ok=True)
     about = {"kind": kind, "asks_in": run.settings.templates, "run": run_summary(run.folder)}
-    write_json(own_files(version) / MANIFEST, describe(run) | about | more)
+    write_json(own_files(version) / MANIFEST, manifest | about)
     write_text(own_files(version) / TASK, task_to_toml(run.task))
     write_text(version / "Dockerfile", dockerfile)
