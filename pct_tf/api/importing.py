@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from pct_tf.errors import InputError, option
 from pct_tf.progress import notice
 from pct_tf.run.families import public_name
 from pct_tf.run.folder import RunFolder, task_hash
+from pct_tf.run.replacement import finish_replacement, replacing_run
 from pct_tf.settings.presets import IMPORTED
 from pct_tf.settings.settings import Settings, from_mapping
 from pct_tf.storage import write_json
@@ -31,6 +33,7 @@ def import_model(
 ) -> Run:
     """Make a run of a sequence classifier, from a folder or the hub. `labels` rename its own, in their order."""
     folder = RunFolder(out)
+    finish_replacement(folder)
     folder.check_usable()
     pretrained = Pretrained.locate(model)
     task, rows = _task(pretrained, labels.split(",") if isinstance(labels, str) else labels)
@@ -46,7 +49,7 @@ def import_model(
         "data": {"source": None, "train_rows": 0},
     }
     with folder.locked():
-        if folder.state() != "new" and not overwrite:
+        if not overwrite and folder.state() != "new":
             if any(folder.record().get(key) != record[key] for key in ("origin", "settings", "task_hash")):
                 raise InputError(
                     f"{folder.path} holds another run. "
@@ -56,16 +59,15 @@ def import_model(
                 notice(f"{folder.path} already holds this model.")
                 return load(folder.path)
         weights = _weights(pretrained, rows)
-        if overwrite:
-            folder.clear()
-        folder.begin(task, record, np.zeros(0, np.uint64))
 
         def write(target: Path) -> None:
             write_json(target / CONFIG, classifier_config(pretrained.config, task.labels))
             write_tokenizer(pretrained.tokenizer, target)
             save_file(weights, target / WEIGHTS, metadata={"format": "pt"})
 
-        folder.store_model(write)
+        with replacing_run(folder) if overwrite and folder.has_record() else nullcontext(folder) as target:
+            target.begin(task, record, np.zeros(0, np.uint64))
+            target.store_model(write)
     return load(folder.path)
 
 

@@ -2,8 +2,8 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from pct_tf.models.classifier import Classifier
 from pct_tf.pairs import ReadOptions
 from pct_tf.progress import notice
 from pct_tf.run.families import prepare_classifier
+from pct_tf.run.replacement import replacing_run
 from pct_tf.run.trained import Trained
 from pct_tf.run.validation import read_validation, write_validation
 from pct_tf.storage import remove_folder
@@ -46,12 +47,12 @@ def train(
     Give `train` (and perhaps `dev`) as a path, DataFrame, list of dicts or Hugging Face dataset, or give `data_dir`
     for the task's benchmark. With no `task`, the labels are those of `train`, and training starts from an NLI model.
     `options` are the flags of `pct train` with underscores, and override the preset.
-    `method` may be your own `Method`. With `overwrite`, any run in `out` is deleted and training starts anew.
+    `method` may be your own `Method`. With `overwrite`, training starts anew, and replaces the run in `out` at its end.
     """
     # All that can go wrong without TensorFlow is checked first, so that a mistake is reported before a wait.
     sources = {"train": train, "dev": dev, "data_dir": data_dir, "read_options": read_options}
     plan = make_plan(task, out, preset=preset, overwrite=overwrite, **sources, **options)
-    folder, settings = plan.folder, plan.settings
+    folder, settings = plan.replaces or plan.folder, plan.settings
     build_classifier = None
     if plan.state != "trained":
         check_precision(plan.execution.strategy, settings.precision)
@@ -96,9 +97,7 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
         )
     if plan.earlier and plan.earlier.threshold.exists():
         notice(f"the threshold of {plan.earlier.path} fits only its own weights. Set this run's once it is trained.")
-    with folder.locked() if writes else nullcontext():
-        if writes and not plan.overwrite and folder.state() != plan.state:
-            raise InputError(f"another process has just written to {folder.path}. Try again.")
+    with _writing(plan) if writes else nullcontext():
         devices = start_devices(execution.strategy)
         # These import TensorFlow, which start_devices must be the first to do.
         from pct_tf.run.predictor import Predictor
@@ -106,8 +105,6 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
 
         with devices.strategy.scope():
             classifier = build_classifier()
-        if writes and plan.overwrite:
-            folder.clear()
         if writes:
             folder.begin(
                 plan.task, {**plan.record(data), "needs_class": classifier.needs_class}, plan.training_keys(data)
@@ -126,14 +123,26 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
             if writes:
                 _finish(plan, classifier, progress, devices)
         except BaseException:
-            if plan.overwrite:
-                notice(f"to resume, leave out {option('overwrite', True)}, which would delete the checkpoints.")
+            if plan.replaces:
+                notice(
+                    f"{plan.replaces.path} still holds the old run. To resume, leave out {option('overwrite', True)}."
+                )
             raise
     if devices.kind == "multi-worker":
         # The others wait here for the first one's files, and will load the weights that it kept.
         devices.any_worker(False)
         return None
     return predictor
+
+
+@contextmanager
+def _writing(plan: RunPlan) -> Iterator[None]:
+    """Hold the run's lock and, if the block succeeds, replace the run that is to be overwritten."""
+    with (plan.replaces or plan.folder).locked():
+        if not plan.replaces and plan.folder.state() != plan.state:
+            raise InputError(f"another process has just written to {plan.folder.path}. Try again.")
+        with replacing_run(plan.replaces, resume=plan.state != "new") if plan.replaces else nullcontext():
+            yield
 
 
 def _finish(plan: RunPlan, classifier: Classifier, progress: Progress, devices: Devices) -> None:

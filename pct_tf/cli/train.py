@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--task", metavar="T", help="xnli, pawsx or a task file (default: the labels of --train, from an NLI model)"
     )
     parser.add_argument("--out", required=True, metavar="RUN", help="the run folder; the same command again resumes")
-    parser.add_argument("--overwrite", action="store_true", help="delete the run in --out, and start anew")
+    parser.add_argument("--overwrite", action="store_true", help="start anew, and replace the run in --out at the end")
     parser.add_argument("--train", metavar="FILE", help="your labelled pairs")
     parser.add_argument("--dev", metavar="FILE", help="labelled pairs that are scored after each epoch")
     parser.add_argument("--data-dir", metavar="DIR", help="train on the task's benchmark, kept in or fetched to DIR")

@@ -17,6 +17,7 @@ from pct_tf.run.families import prepare_classifier
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.model_files import file_stamps
 from pct_tf.run.own_method import find_method
+from pct_tf.run.replacement import finish_replacement
 from pct_tf.run.threshold import Threshold
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Execution
@@ -31,6 +32,7 @@ class Trained:
     ) -> None:
         """`method` brings the class of a user's own method. A `predictor` from training spares loading the weights."""
         self.folder = RunFolder(path)
+        finish_replacement(self.folder)
         self.stamps = self._file_stamps()
         self.settings = self.folder.settings()
         self.task = self.folder.task()

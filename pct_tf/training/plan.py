@@ -15,9 +15,11 @@ from pct_tf.devices.detection import choose
 from pct_tf.errors import DamagedFile, InputError, import_extra, option
 from pct_tf.nli.setup import check_pair_counts
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, read_with_task
+from pct_tf.progress import muted_notices
 from pct_tf.run.families import origin_of
 from pct_tf.run.folder import RunFolder, overwrite_option, task_hash
 from pct_tf.run.own_method import find_method
+from pct_tf.run.replacement import finish_replacement, staging_folder
 from pct_tf.settings import presets
 from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS, Execution, Settings, field_names, from_mapping
 from pct_tf.tasks import Task, TaskSource, load_task
@@ -26,10 +28,11 @@ from pct_tf.training.recipe import choose_recipe
 
 @dataclass(frozen=True)
 class RunPlan:
+    # Where training writes, and its state when the plan was made.
     folder: RunFolder
-    # The folder's state when the plan was made. A run that is to be overwritten counts as `new`.
     state: str
-    overwrite: bool
+    # The run that is overwritten once this one is complete. `folder` is then a hidden one inside it.
+    replaces: RunFolder | None
     task: Task
     preset: str | None
     preset_was_named: bool
@@ -113,6 +116,7 @@ def make_plan(task: TaskSource | None, out: str | Path, **arguments: Any) -> Run
         )
     presets.check_preset(preset)
     task, folder = None if task is None else load_task(task), RunFolder(out)
+    finish_replacement(folder)
     folder.check_usable()
     execution, overrides = _split_options(arguments)
     earlier = RunFolder(overrides["continue_from"]) if "continue_from" in overrides else None
@@ -123,33 +127,33 @@ def make_plan(task: TaskSource | None, out: str | Path, **arguments: Any) -> Run
         raise InputError(f"{earlier.path} has the labels {earlier.task().labels}, and the task has {task.labels}.")
     if overwrite and earlier and earlier.path.resolve() == folder.path.resolve():
         raise InputError(f"a run cannot overwrite the one that it goes on from. Choose another {option('out')}.")
-    state, named = "new" if overwrite else folder.state(), preset is not None
-    resumed = None if state == "new" else folder
-    if resumed and folder.is_imported():
-        raise InputError(
-            f"{folder.path} holds an imported model. Choose another {option('out')}, and go on from this one with "
-            f"{option('continue_from', str(folder.path), flag=f'--from {folder.path}')}."
-        )
-    preset, implied, settings = choose_recipe(task, preset, overrides, own_train, own_dev, earlier, resumed)
-    if data_dir is not None and state == "new" and 0 < settings.calibration_pairs < FEWEST_CALIBRATION_PAIRS:
-        raise InputError(f"{option('calibration_pairs')} must be 0, or {FEWEST_CALIBRATION_PAIRS} or more.")
-    if state != "trained" and settings.method.class_name and not settings.method.model:
-        raise InputError(f"to train with {settings.method.summary}, pass it as {option('method')}.")
-    return RunPlan(
-        folder,
-        state,
-        overwrite,
-        task,
-        preset,
-        named,
-        implied,
-        settings,
-        execution,
-        earlier,
-        own_train,
-        own_dev,
-        data_dir,
-    )
+
+    def plan_in(target: RunFolder, state: str) -> RunPlan:
+        resumed = None if state == "new" else target
+        if resumed and target.is_imported():
+            raise InputError(
+                f"{target.path} holds an imported model. Choose another {option('out')}, and go on from this one with "
+                f"{option('continue_from', str(target.path), flag=f'--from {target.path}')}."
+            )
+        chosen, implied, settings = choose_recipe(task, preset, overrides, own_train, own_dev, earlier, resumed)
+        if data_dir is not None and state == "new" and 0 < settings.calibration_pairs < FEWEST_CALIBRATION_PAIRS:
+            raise InputError(f"{option('calibration_pairs')} must be 0, or {FEWEST_CALIBRATION_PAIRS} or more.")
+        if state != "trained" and settings.method.class_name and not settings.method.model:
+            raise InputError(f"to train with {settings.method.summary}, pass it as {option('method')}.")
+        replaces, named = None if target is folder else folder, preset is not None
+        sources = (earlier, own_train, own_dev, data_dir)
+        return RunPlan(target, state, replaces, task, chosen, named, implied, settings, execution, *sources)
+
+    staged = staging_folder(folder)
+    if overwrite and folder.has_record():
+        return plan_in(staged, "new")
+    # An overwrite that was interrupted is resumed by the command that began it.
+    with suppress(InputError), muted_notices():
+        if staged.state() == "training":
+            plan = plan_in(staged, "training")
+            plan.check_same_run(plan.load_data())
+            return plan
+    return plan_in(folder, folder.state())
 
 
 def _task_and_pairs(task: Task | None, train: Any, reading: ReadOptions) -> tuple[Task, pd.DataFrame | None]:

@@ -13,8 +13,6 @@ import pytest
 
 import pct_tf
 from pct_tf.cli.main import main
-from pct_tf.run.folder import RunFolder
-from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder
 from tests import processes, tiny
 
@@ -82,32 +80,6 @@ def test_a_run_without_its_weights_says_so_and_is_trained_again(run, rows, train
     train_again(run.path).evaluate(rows)
     assert tiny.largest_difference(run.path, trained_run.path) == 0
     assert "so it is trained again" in caplog.text and "scored before" in caplog.text
-
-
-def test_overwrite_replaces_the_run_only_once_the_new_one_can_start(run, rows, train_again, trained_run):
-    run.evaluate(rows)
-    (run.path / "notes.txt").write_text("mine")
-    with pytest.raises(pct_tf.InputError, match="Choose another `out`, or replace that run with overwrite=True"):
-        train_again(run.path, epochs=1)
-    for mistake in ({"model": run.path / "nothing"}, {"continue_from": run.path}):
-        with pytest.raises(pct_tf.InputError):
-            train_again(run.path, overwrite=True, **mistake)
-    assert tiny.largest_difference(run.path, trained_run.path) == 0
-    train_again(run.path, epochs=1, overwrite=True)
-    assert Trained(run.path, "cpu").settings.epochs == 1 and tiny.largest_difference(run.path, trained_run.path) > 0
-    assert (run.path / "notes.txt").exists() and not (run.path / "evaluations").exists()
-
-
-def test_overwrite_spares_another_programs_folder_and_what_a_link_points_to(run, train_again, trained_run, tmp_path):
-    (tmp_path / "theirs" / "model").mkdir(parents=True)
-    (tmp_path / "theirs" / "run.json").write_text('{"status": "COMPLETED"}')
-    with pytest.raises(pct_tf.InputError, match=r"run\.json"):
-        train_again(tmp_path / "theirs", overwrite=True)
-    assert (tmp_path / "theirs" / "model").exists()
-    (tmp_path / "elsewhere").mkdir()
-    (run.path / "model").symlink_to((run.path / "model").rename(tmp_path / "elsewhere" / "model"))
-    RunFolder(run.path).clear()
-    assert tiny.largest_difference(tmp_path / "elsewhere", trained_run.path) == 0
 
 
 def test_whole_weights_count_as_trained_whatever_else_arrived(run, train_again, caplog):
