@@ -60,7 +60,7 @@ class Tokenizer:
 
         words = {self._pieces.normalize(_MARK + text): token for text, token in self.added.items()}
         if self.keep_space:
-            self.rewrites.append((f" +({any_of(self.keep_space)})", rf" {_MARK} \1"))
+            self.rewrites.append((f" ({any_of(self.keep_space)})", rf" {_MARK} \1"))
             words[WORD_START + _MARK] = self._token(self._pieces.piece_to_id(WORD_START))
         self.rewrites.append((f"({any_of(self.added)})", rf" {_MARK}\1 "))
         self.added_ids = list(words.values())

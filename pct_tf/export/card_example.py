@@ -28,20 +28,20 @@ def is_space_or_punctuation(character):
 
 
 def label_logits(premise, hypothesis, language=""):
-    language = re.sub(" *[-_(].*", "", language.strip().lower())
+    language = re.sub("[-_(].*", "", language.lower()).strip()
     language = pct["language_codes"].get(language, language) or pct["source_language"]
     template = pct["templates"].get(language, pct["templates"][pct["source_language"]])
     sentences = {"premise": premise, "hypothesis": hypothesis}
     for role, text in sentences.items():
         if any(token in text for token in tokenizer.all_special_tokens + pct["soft_tokens"]):
             raise ValueError(f"the {role} holds a special token")
-        while pct["strip_final_punctuation"] and text and is_space_or_punctuation(text[-1]):
-            sentences[role] = text = text[:-1]
+        if pct["strip_final_punctuation"]:
+            sentences[role] = text.rstrip("".join(filter(is_space_or_punctuation, set(text))))
     soft = iter(pct["soft_tokens"])
     slots = {**sentences, "mask": tokenizer.mask_token, "sep": pct["separator"], "{": "{", "}": "}"}
     text = re.sub(r"{(\\w+)}|([{}])\\2", lambda m: next(soft) if m[1] == "soft" else slots[m[1] or m[2]], template)
     breaks = "|".join(map(re.escape, [tokenizer.sep_token, tokenizer.mask_token, *pct["soft_tokens"]]))
-    ids = tokenizer(re.sub(rf"\\s+(?={breaks}|$)", "", text), return_tensors="pt").input_ids
+    ids = tokenizer(re.sub(rf"(?<!\\s)\\s+(?={breaks}|$)", "", text), return_tensors="pt").input_ids
     if ids.shape[1] > pct["max_length"]:
         raise ValueError("the pair is too long")
     with torch.no_grad():

@@ -83,7 +83,7 @@ class Model:
         return Question([token for part in parts for token in part], was_cut=True)
 
     def _language(self, text: str) -> str:
-        code = re.sub(r" *[-_(].*", "", text.strip().lower())
+        code = re.sub(r"[-_(].*", "", text.lower()).strip()
         return self.about["language_codes"].get(code, code) or self.about["source_language"]
 
     def _encode(self, text: str) -> list[int]:

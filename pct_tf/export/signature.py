@@ -63,8 +63,8 @@ class Servable(tf.Module):
 
 def _normalized(language: tf.Tensor, source_language: str) -> tf.Tensor:
     """`normalize_language`, with the source language for an empty code."""
-    language = tf.strings.regex_replace(tf.strings.lower(language, "utf-8"), f"^[{_SPACE}]+|[{_SPACE}]+$", "")
-    language = tf.strings.regex_replace(language, REGION_PATTERN, "")
+    language = tf.strings.regex_replace(tf.strings.lower(language, "utf-8"), REGION_PATTERN, "")
+    language = tf.strings.regex_replace(language, f"^[{_SPACE}]+|[{_SPACE}]+$", "")
     # A lookup table would have to be initialised, and a batch has few distinct values to compare.
     values, places = tf.unique(language)
     matches = values[:, None] == tf.constant(list(language_codes()))

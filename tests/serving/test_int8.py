@@ -69,6 +69,15 @@ def test_any_text_gets_our_ids(run, litert, rows):
     check_ids(run, litert, pd.DataFrame(rows, columns=cases.ALL.columns))
 
 
+def test_megabytes_of_spaces_in_a_language_are_read_in_one_pass(litert):
+    # A pattern that scans on from each space would need hours for these.
+    spaces = " " * 4_000_000
+    assert normalize_language(f"a{spaces}b{spaces}(c)") == f"a{spaces}b"
+    languages = [f"a{spaces}b", "unknown", f"de{spaces}(CH)", "de"]
+    answers = [Model(litert).predict([("It rains.", "It is wet.", language)]) for language in languages]
+    assert answers[0] == answers[1] != answers[2] == answers[3]
+
+
 def test_each_width_of_row_gives_the_answer_of_a_full_one(litert):
     model = Model(litert)
     pairs = [("The dog runs. " * count, "No.", "de") for count in (1, 3, 6, 9, 12, 16, 40) * 3] + [
