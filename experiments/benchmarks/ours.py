@@ -29,7 +29,8 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
     devices = start_devices("cpu")
     import tensorflow as tf
 
-    from pct_tf.cloze.classifier import ClozeClassifier, paired_questions
+    from pct_tf.cloze.classifier import ClozeClassifier
+    from pct_tf.cloze.pipeline import PairedQuestions
     from pct_tf.training.optimizers import make_optimizer
     from pct_tf.training.steps import step_runner
 
@@ -37,7 +38,7 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
     classifier = ClozeClassifier(make_setup(TASK, settings, model), is_trained=False)
     pairs = sample_rows(corpus.load_split(TASK, data_dir, "train").pairs, 2048, 0)
     plan = BatchPlan(len(pairs), settings.batch_size, 1, 1)
-    questions = paired_questions(classifier.setup, classifier.builder, pairs, plan, Layout())
+    questions = PairedQuestions(classifier.setup, classifier.builder, pairs, plan, Layout())
     classifier.model.compile(optimizer=make_optimizer(settings, plan.steps, classifier.model.trainable_variables)[0])
     # Every step is of one batch, so that after the first none includes the compilation for a new shape.
     dataset, rows = questions.dataset().take(1), next(plan.batches())[1]
@@ -141,7 +142,7 @@ def export(version: str) -> Actions:
 
 def pipeline(model: str, data_dir: str) -> Actions:
     start_devices("cpu")
-    from pct_tf.cloze.classifier import paired_questions, question_builder
+    from pct_tf.cloze.pipeline import PairedQuestions, question_builder
 
     sample = corpus.load_split(TASK, data_dir, "train").pairs
     setup = make_setup(TASK, Settings(), model)
@@ -150,7 +151,7 @@ def pipeline(model: str, data_dir: str) -> Actions:
         """With fixed shapes, the slower way, which packs every batch twice."""
         pairs = pd.concat([sample] * -(-count // len(sample)), ignore_index=True)[:count]
         plan, layout = BatchPlan(count, 64, 1, 1), Layout(fixed_shapes=True)
-        questions = paired_questions(setup, question_builder(setup), pairs, plan, layout)
+        questions = PairedQuestions(setup, question_builder(setup), pairs, plan, layout)
         seen = sum(int(np.count_nonzero(batch["weights"])) for batch in questions.dataset().as_numpy_iterator())
         return {"pairs": seen, "rows": questions.spec["input_ids"].shape[1]}
 

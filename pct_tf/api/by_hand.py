@@ -1,24 +1,30 @@
 """The pieces for people who look at questions, or call `compile` and `fit` themselves."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pct_tf.backbone.pretrained import load_tokenizer
+from pct_tf.backbone.pretrained import Pretrained, load_tokenizer
+from pct_tf.cloze.description import read_saved
 from pct_tf.cloze.sampling import own_templates
-from pct_tf.cloze.setup import make_setup
+from pct_tf.cloze.setup import ClozeSetup, make_setup
 from pct_tf.devices.layout import Layout
 from pct_tf.devices.strategy import load_tensorflow_for_any_strategy
+from pct_tf.errors import InputError
 from pct_tf.models.batching import BatchPlan
-from pct_tf.pairs import ReadOptions, reader
+from pct_tf.pairs import ReadOptions, pair_keys, reader
+from pct_tf.pairs.table import NO_LABEL
 from pct_tf.progress import notice
 from pct_tf.settings.settings import DEFAULT_MODEL, Execution, Settings
-from pct_tf.tasks import TaskSource, load_task, normalize_language
+from pct_tf.tasks import Task, TaskSource, load_task, normalize_language
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+    from pct_tf.cloze.pct import PCTModel
 
 
 def read_pairs(source: Any, task: TaskSource, *, read_options: ReadOptions | None = None) -> pd.DataFrame:
@@ -30,29 +36,76 @@ def read_pairs(source: Any, task: TaskSource, *, read_options: ReadOptions | Non
 
 def make_dataset(
     pairs: Any,
-    task: TaskSource = "xnli",
+    task: TaskSource | None = None,
     *,
-    model: str | Path = DEFAULT_MODEL,
+    model: "str | Path | PCTModel" = DEFAULT_MODEL,
+    training: bool = True,
+    prompt: str | None = None,
     batch_size: int = 32,
-    max_length: int = 128,
+    max_length: int | None = None,
     seed: int = 1,
     parts: int = 1,
     fixed_shapes: bool = False,
+    read_options: ReadOptions | None = None,
 ) -> "tf.data.Dataset":
-    """One epoch of each pair's original and augmented question, for `PCTModel.fit`.
+    """Make the batches for a `PCTModel`. `model` is that model, which brings its task and prompt, or its name.
 
-    Batches are cut once, and come in a new order each time. Each is split into `parts`: make that the number of
-    replicas, or a multiple of it to accumulate gradients. A TPU and `jit_compile` need `fixed_shapes`.
+    With `training`, an epoch holds each pair's original and augmented question. Batches are cut once, and come in a
+    new order each time. Without, each pair is asked once, in the order given, and labels are optional.
+    Each batch is split into `parts`: make that the number of replicas, or a multiple of it to accumulate gradients.
+    A TPU and `jit_compile` need `fixed_shapes`.
     """
-    checked = load_task(task)
-    settings = Settings(model=str(model), batch_size=batch_size, max_length=max_length, seed=seed)
     layout = Layout(accumulation=Execution(accumulation=parts).accumulation, fixed_shapes=fixed_shapes)
-    setup, table = make_setup(checked, settings, model), reader.read_pairs(pairs, checked)
+    setup = _dataset_setup(model, task, prompt, max_length=max_length, batch_size=batch_size, seed=seed)
+    options = read_options or ReadOptions()
+    table = reader.read_pairs(pairs, setup.task, options) if training else _every_row(pairs, setup.task, options)
     load_tensorflow_for_any_strategy()
-    from pct_tf.cloze.classifier import paired_questions, question_builder
+    from pct_tf.cloze import pipeline
+    from pct_tf.cloze.standalone import DatasetSource
 
-    plan = BatchPlan(len(table), batch_size, 1, seed)
-    return paired_questions(setup, question_builder(setup), table, plan, layout).epoch_dataset()
+    builder, instance = pipeline.question_builder(setup), None if isinstance(model, str | Path) else model
+    if training:
+        plan, views = BatchPlan(len(table), batch_size, 1, seed), instance and instance.views
+        dataset = pipeline.PairedQuestions(setup, builder, table, plan, layout, views).epoch_dataset()
+    else:
+        questions, labels = pipeline.build_questions(setup, builder, table), table["label"].to_numpy()
+        if cut := int(questions.was_cut.sum()):
+            notice(f"pairs cut to fit {builder.max_length} tokens, with the prompt whole: {cut:,}.")
+        known = None if (labels == NO_LABEL).any() else labels
+        dataset = pipeline.ordered_dataset(questions, known, batch_size, layout, builder.max_length)
+    dataset.pct_source = DatasetSource(setup, pair_keys(table), type(instance) if instance and training else None)
+    return dataset
+
+
+def _dataset_setup(
+    model: "str | Path | PCTModel", task: TaskSource | None, prompt: str | None, **given: Any
+) -> ClozeSetup:
+    """What is not given comes from the model, if it is one in memory or a folder of `save_pretrained`."""
+    if isinstance(model, str | Path):
+        known, source = read_saved(model), Pretrained.locate(model)
+    else:
+        own = model.required_setup()
+        known, source = {**vars(own.settings), "task": own.task}, own.pretrained
+    checked = load_task(known.get("task", "xnli") if task is None else task)
+    if not checked.has_prompt:
+        raise InputError("a dataset of questions needs a task with label words and a template.")
+    prompt = prompt or (known["prompt"] if known.get("prompt") in checked.prompts else "default")
+    given["max_length"] = known.get("max_length", 128) if given["max_length"] is None else given["max_length"]
+    return make_setup(checked, Settings(model=source.name, prompt=prompt, **given), source)
+
+
+def _every_row(pairs: Any, task: Task, options: ReadOptions) -> pd.DataFrame:
+    """Read pairs with no row left out, so that answers line up with the source. Labels count if every row has one."""
+    reading = None
+    with suppress(InputError):  # labels that are not the task's do not matter to a prediction
+        reading = reader.examine(pairs, task, options, labelled=None)
+    if reading is None or reading.left_out:
+        reading = reader.examine(pairs, task, options, labelled=False)
+    for reason, rows in reading.left_out.items():
+        raise InputError(f"{reading.name}: in {rows}, {reason}. Each row needs an answer here, so mend or drop them.")
+    reading.announce()
+    reader.require_pairs(reading)
+    return reading.pairs
 
 
 def prompt(

@@ -2,62 +2,27 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-from safetensors.numpy import save_file
 
-from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, classifier_config
-from pct_tf.backbone.tokenizer_files import write_tokenizer
-from pct_tf.backbone.weights import by_torch_name, load_backbone, read_weight, torch_weights
+from pct_tf.backbone.pretrained import classifier_config
+from pct_tf.backbone.weights import load_backbone
 from pct_tf.cloze.fine_tune import FineTuneModel
 from pct_tf.cloze.match_fit import MOST_PAIRS, fit_match, fit_share
 from pct_tf.cloze.pct import PCTModel
-from pct_tf.cloze.pipeline import PairedQuestions, prediction_batches
-from pct_tf.cloze.questions import QuestionBuilder
-from pct_tf.cloze.sampling import own_templates
+from pct_tf.cloze.pipeline import PairedQuestions, build_questions, prediction_batches, question_builder
 from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.cloze.subclass import build_subclass
 from pct_tf.cloze.text_module import ClozeTextModule
 from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.devices.layout import Layout
-from pct_tf.errors import InputError
 from pct_tf.models.batching import Batch, BatchPlan
 from pct_tf.models.classifier import Compute, HeldOut
 from pct_tf.models.kernels import bfloat16_is_faster
 from pct_tf.pairs import sample_evenly, sample_rows
 from pct_tf.progress import notice
-from pct_tf.storage import write_json
-
-
-def question_builder(setup: ClozeSetup) -> QuestionBuilder:
-    prompt = setup.prompt
-    return QuestionBuilder(
-        setup.pretrained.tokenizer, prompt.templates, setup.settings.max_length, prompt.strip_final_punctuation
-    )
-
-
-def trained_templates(setup: ClozeSetup, builder: QuestionBuilder, pairs: pd.DataFrame) -> np.ndarray:
-    """The number of the template that each pair is asked in, in training."""
-    source = setup.task.source_language
-    languages = pairs["language"] if setup.settings.templates == "own" else pd.Series(source, pairs.index)
-    return own_templates(languages, builder.languages, source)
-
-
-def paired_questions(
-    setup: ClozeSetup, builder: QuestionBuilder, pairs: pd.DataFrame, plan: BatchPlan, layout: Layout
-) -> PairedQuestions:
-    templates, settings = trained_templates(setup, builder, pairs), setup.settings
-    questions = PairedQuestions(
-        builder, pairs, templates, plan, layout, setup.template_weights, settings.fresh_templates
-    )
-    if cut := int(questions.original.was_cut.sum()):
-        notice(
-            f"training pairs cut to fit {builder.max_length} tokens, with the prompt whole: {cut:,} of {len(pairs):,}."
-        )
-    return questions
 
 
 class ClozeClassifier:
@@ -78,11 +43,11 @@ class ClozeClassifier:
         if self.setup.settings.templates == "own":
             self._languages.update(pairs["language"].unique())
             self.announce()
-        return paired_questions(self.setup, self.builder, pairs, plan, layout).dataset(first_step)
+        views = self.model.views if isinstance(self.model, PCTModel) else None
+        return PairedQuestions(self.setup, self.builder, pairs, plan, layout, views).dataset(first_step)
 
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
-        templates = own_templates(pairs["language"], self.builder.languages, self.setup.task.source_language)
-        questions = self.builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
+        questions = build_questions(self.setup, self.builder, pairs)
         self.was_cut = questions.was_cut
         self._cut += int(questions.was_cut.sum())
         self._languages.update(pairs["language"].unique())
@@ -118,9 +83,7 @@ class ClozeClassifier:
     def save(self, folder: Path) -> None:
         pretrained = self.setup.pretrained
         config = pretrained.config if self.setup.label_ids else classifier_config(pretrained.config, self.setup.answers)
-        write_json(folder / CONFIG, config)
-        write_tokenizer(pretrained.tokenizer, folder)
-        save_file(torch_weights(self.model.stored_weights()), folder / WEIGHTS, metadata={"format": "pt"})
+        self.model.write_checkpoint(folder, config, pretrained.tokenizer)
 
     def text_module(self, int8_words: bool = False) -> tf.Module:
         task = self.setup.task
@@ -130,42 +93,17 @@ class ClozeClassifier:
         """The method's model, and whether it takes a user's class to predict."""
         model, needs_class = _new_model(self.setup)
         if is_trained:
-            self._load_added_weights(model)
+            model.load_added_weights(self.setup.pretrained)
         elif isinstance(model, FineTuneModel):
             model.take_head(self.setup.pretrained, self.setup.answers)
         return model, needs_class
 
-    def _load_added_weights(self, model: TransformerModel) -> None:
-        """The backbone was made with its stored values. Fill the weights that the method adds to it."""
-        stored, weights = self.setup.pretrained, model.stored_weights()
-        for key in weights.keys() - by_torch_name(model.backbone.weights).keys():
-            values = read_weight(stored, key, weights[key].name) if key in stored.tensors else None
-            # A continued run may add a soft prompt or a token match, which then start anew.
-            if values is None and not key.startswith("method."):
-                continue
-            if values is None or values.shape != tuple(weights[key].shape):
-                raise InputError(
-                    f"{stored.name} has no value of shape {weights[key].shape} for the weight {weights[key].name}. "
-                    "Use the model as it was trained."
-                )
-            weights[key].assign(values)
-
 
 def _new_model(setup: ClozeSetup) -> tuple[TransformerModel, bool]:
     settings, backbone = setup.settings, load_backbone(setup.pretrained, lm_head=bool(setup.label_ids))
-    arguments: dict[str, Any] = {
-        name: getattr(settings, name) for name in ("freeze_embeddings", "dropout", "precision", "seed")
-    }
+    arguments = setup.model_arguments()
     if not setup.label_ids:
         return FineTuneModel(backbone, len(setup.answers), **arguments), False
-    arguments |= {
-        "augmented": setup.template_weights is not None,
-        "consistency_weight": settings.consistency_weight,
-        "whole_vocabulary": settings.softmax == "vocabulary",
-        "soft_tokens": setup.prompt.soft_tokens,
-        "match_share": settings.match_share,
-        "fit_match_share": settings.fit_match_share,
-    }
     if settings.method.model:
-        return build_subclass(settings.method, backbone, setup.label_ids, arguments)
+        return build_subclass(setup, backbone, arguments)
     return PCTModel(backbone, setup.label_ids, **arguments), False

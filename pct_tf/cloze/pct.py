@@ -1,36 +1,34 @@
 """PCT and, with one view of each pair, the prompting baselines."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
 
 from pct_tf.backbone.architecture import Encoded
-from pct_tf.backbone.pretrained import Pretrained
-from pct_tf.backbone.weights import load_backbone
 from pct_tf.cloze.match_fit import match_depth
+from pct_tf.cloze.sampling import default_views
 from pct_tf.cloze.soft_prompt import SoftPrompt
+from pct_tf.cloze.standalone import StandaloneModel
 from pct_tf.cloze.token_match import TokenMatch, match_scores
-from pct_tf.cloze.transformer import TransformerModel
+from pct_tf.cloze.verbalizer import word_tables
 from pct_tf.models.dropout import Dropout
 from pct_tf.models.kernels import take, tied_lookup
 from pct_tf.models.losses import answer_distribution, cross_entropy, pct_losses, symmetric_kl
 from pct_tf.models.pair_model import Tensors
-from pct_tf.settings.settings import DEFAULT_MODEL
-from pct_tf.tasks import TaskSource, load_task
 
 _PCT_LOSSES = ("loss", "original_loss", "augmented_loss", "consistency_loss")
 
 
-class PCTModel(TransformerModel):
+class PCTModel(StandaloneModel):
     """A TFXLMRobertaForMaskedLM that answers each pair's original and augmented question, and makes them agree.
 
     Compile it with an optimizer alone, and fit it on `pct_tf.make_dataset(...)`. Calling it gives label logits.
     `label_ids` holds an id or several for each label, whose logit is the mean of theirs.
-    For another loss, override `consistency` or `loss_terms`.
+    For another loss, override `consistency` or `loss_terms`. For other data, override `views` or `label_words`.
     """
 
     def __init__(
@@ -57,34 +55,30 @@ class PCTModel(TransformerModel):
             seed=seed,
             loss_names=_PCT_LOSSES if augmented else _PCT_LOSSES[:1],
         )
-        lists = [np.atleast_1d(own).astype(np.int32) for own in label_ids]
-        counts = np.array([[len(own)] for own in lists])
-        # Both are [labels, most words]. A shorter list is padded by repeating its ids, and the padding gets no share.
-        self.word_ids = np.stack([np.resize(own, counts.max()) for own in lists])
-        self.word_shares = ((np.arange(counts.max()) < counts) / counts).astype(np.float32)
+        self.word_ids, self.word_shares = word_tables([label_ids])
         self.match_share = match_share
-        self.token_match = TokenMatch(len(lists), fit_match_share) if match_share else None
+        self.token_match = TokenMatch(len(label_ids), fit_match_share) if match_share else None
         self.augmented = augmented
         self.consistency_weight = consistency_weight
         self.whole_vocabulary = whole_vocabulary
         self.soft_prompt = SoftPrompt(soft_tokens, backbone.config.hidden_size, seed) if soft_tokens else None
 
-    @classmethod
-    def from_pretrained(
-        cls, model: str | Path = DEFAULT_MODEL, task: TaskSource = "xnli", **options: Any
-    ) -> "PCTModel":
-        """Load a hub name or a folder, with the task's label words. `options` are the constructor's."""
-        checked_task, pretrained = load_task(task), Pretrained.locate(model)
-        prompt = checked_task.prompt()
-        label_ids = pretrained.tokenizer.label_ids(checked_task.labels, prompt.words)
-        of_task = {
-            "augmented": len(prompt.templates) > 1,
-        } | ({"soft_tokens": prompt.soft_tokens} if prompt.soft_tokens else {})
-        return cls(load_backbone(pretrained), label_ids, **{**of_task, **options})
-
     @property
     def added_layers(self) -> list[keras.layers.Layer]:
         return [layer for layer in (self.token_match, self.soft_prompt) if layer is not None]
+
+    def views(
+        self, pairs: pd.DataFrame, other_language: Callable[[], np.ndarray], random: np.random.Generator
+    ) -> list[pd.DataFrame]:
+        """List the ways to ask the training pairs: a table for each, in which `language` chooses the template.
+
+        `other_language()` draws for each pair a language of the prompt that is not its own.
+        """
+        return default_views(pairs, other_language, random, self.augmented)
+
+    def label_words(self, language: str) -> Mapping[str, Sequence[str]] | None:
+        """Give each label's words for questions in this language's template, or None for the task's own."""
+        return None
 
     def consistency(self, log_p: tf.Tensor, log_q: tf.Tensor) -> tf.Tensor:
         """How far a pair's two answers disagree, from their log-softmaxed logits. Each [pairs, words] -> [pairs]"""
@@ -95,21 +89,21 @@ class PCTModel(TransformerModel):
         return pct_losses(original_logits, augmented_logits, answer, self.consistency_weight, self.consistency)
 
     def pair_losses(self, part: Tensors, dropout: Dropout) -> tuple[Tensors, tf.Tensor]:
-        """Compute each pair's losses at the mask. The token match is fitted separately."""
-        slots = part["slots"] if self.augmented else part["slots"][:1]
-        encoded, table = self._encoded_and_table(part["input_ids"], slots, dropout)
-        logits = self._head(encoded.at_slots, table, self.whole_vocabulary)  # [views * pairs, words or labels]
+        """Compute each pair's losses, as the mean over its further views. The token match is fitted apart."""
+        encoded, table = self._encoded_and_table(part["input_ids"], part["slots"][: self.view_count], dropout)
+        logits = self._head(encoded.at_slots, table, self.whole_vocabulary)  # [views * pairs, words]
+        of_words = tf.gather(logits, self.word_ids.ravel(), axis=1) if self.whole_vocabulary else logits
+        of_labels = self._by_label(of_words, part, self.view_count)
         answer = tf.gather(self.word_ids, part["labels"]) if self.whole_vocabulary else part["labels"]
-        if self.augmented:
-            logits, augmented_logits = tf.split(logits, 2)
-            losses = self.loss_terms(logits, augmented_logits, answer)
-        else:
-            losses = {"loss": cross_entropy(answer_distribution(logits), answer)}
-        return losses, self._by_label(tf.gather(logits, self.word_ids, axis=1)) if self.whole_vocabulary else logits
+        original, *others = tf.split(logits if self.whole_vocabulary else of_labels, self.view_count)
+        terms = [self.loss_terms(original, other, answer) for other in others]
+        terms = terms or [{"loss": cross_entropy(answer_distribution(original), answer)}]
+        losses = {name: tf.add_n([each[name] for each in terms]) / len(terms) for name in terms[0]}
+        return losses, tf.split(of_labels, self.view_count)[0]
 
     def answer(self, part: Tensors, dropout: Dropout) -> tuple[tf.Tensor, Encoded]:
         encoded, table = self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)
-        return self._head(encoded.at_slots, table, whole_vocabulary=False), encoded
+        return self._by_label(self._head(encoded.at_slots, table, whole_vocabulary=False), part, 1), encoded
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         logits, encoded = self.answer(part, dropout)
@@ -151,14 +145,16 @@ class PCTModel(TransformerModel):
         return match_scores(states, part["input_ids"], part["slots"][0], self.network.special)
 
     def _head(self, states: tf.Tensor, table: tf.Tensor, whole_vocabulary: bool) -> tf.Tensor:
-        """The logits of every word, [n, vocabulary], or else of the labels, [n, labels]."""
+        """The logits of every word, [n, vocabulary], or else of the label words, [n, labels * most words]."""
         states, bias = self.network.transform_for_words(states), self.network.word_bias
         if not whole_vocabulary:
             table, bias = (take(values, tf.constant(self.word_ids.ravel())) for values in (table, bias))
         # Logits reach 60, where bfloat16's steps are a quarter wide: too coarse for the KL term.
-        logits = tf.nn.bias_add(tf.matmul(tf.cast(states, tf.float32), table, transpose_b=True), bias)
-        return logits if whole_vocabulary else self._by_label(tf.reshape(logits, [-1, *self.word_ids.shape]))
+        return tf.nn.bias_add(tf.matmul(tf.cast(states, tf.float32), table, transpose_b=True), bias)
 
-    def _by_label(self, logits: tf.Tensor) -> tf.Tensor:
-        """[n, labels, most words] -> [n, labels]"""
-        return tf.reduce_sum(logits * self.word_shares, -1)
+    def _by_label(self, logits: tf.Tensor, part: Tensors, views: int) -> tf.Tensor:
+        """Average each label's words. [views * pairs, labels * most words] -> [views * pairs, labels]"""
+        shares = self.word_shares
+        if self.has_words_by_language:
+            shares = tf.gather(shares, tf.reshape(part["templates"][:views], [-1]))
+        return tf.reduce_sum(tf.reshape(logits, [-1, *self.word_ids.shape]) * shares, -1)

@@ -1,5 +1,6 @@
 """The tf.data pipeline of paired questions, and the batches for prediction."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -10,10 +11,13 @@ import tensorflow as tf
 
 from pct_tf.cloze.packing import USUAL_WIDTH, lay_out, pack, row_width
 from pct_tf.cloze.questions import QuestionBuilder, Questions
-from pct_tf.cloze.sampling import draw_other_templates
+from pct_tf.cloze.sampling import default_views, draw_other_templates, own_templates
+from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.devices.layout import Layout
+from pct_tf.errors import InputError
 from pct_tf.models.batch_dataset import batch_dataset
 from pct_tf.models.batching import FILLER, Batch, BatchPlan, deal, targets
+from pct_tf.progress import notice
 
 # Prediction packs this many questions at a time, and runs about this many tokens at a time on each device.
 _PACKING_WINDOW = 512
@@ -21,75 +25,95 @@ _TOKENS, _FIXED_TOKENS = 2048, 8192
 _FIXED_QUESTIONS_PER_ROW = 4
 
 
+# `PCTModel.views`
+Views = Callable[[pd.DataFrame, Callable[[], np.ndarray], np.random.Generator], list[pd.DataFrame]]
+
+
+def question_builder(setup: ClozeSetup) -> QuestionBuilder:
+    prompt = setup.prompt
+    return QuestionBuilder(
+        setup.pretrained.tokenizer, prompt.templates, setup.settings.max_length, prompt.strip_final_punctuation
+    )
+
+
+def build_questions(setup: ClozeSetup, builder: QuestionBuilder, pairs: pd.DataFrame) -> Questions:
+    """Build each pair's question in the template of its `language`."""
+    templates = own_templates(pairs["language"], builder.languages, setup.task.source_language)
+    return builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
+
+
 class PairedQuestions:
-    """Each training pair's original question and, given `template_odds` to draw its template by, its augmented one."""
+    """Each training pair's questions: by default the original one and, for PCT, the augmented one."""
 
     def __init__(
         self,
+        setup: ClozeSetup,
         builder: QuestionBuilder,
         pairs: pd.DataFrame,
-        templates: np.ndarray,
         plan: BatchPlan,
         layout: Layout,
-        template_odds: np.ndarray | None,
-        fresh_templates: bool = False,
+        views: Views | None = None,
     ) -> None:
-        self._builder, self._pairs, self._templates = builder, pairs, templates
+        self._setup, self._builder, self._pairs = setup, builder, setup.as_asked(pairs)
         self._plan, self._layout = plan, layout
-        self._template_odds, self._fresh_templates = template_odds, fresh_templates
+        self._make_views = views or functools.partial(default_views, augmented=setup.template_weights is not None)
         self._labels = pairs["label"].to_numpy()
-        self.original = self._build(templates)
-        self._augmented: dict[int, Questions] = {}
+        self.original = build_questions(setup, builder, self._pairs)
+        if cut := int(self.original.was_cut.sum()):
+            limit = builder.max_length
+            notice(f"training pairs cut to fit {limit} tokens, with the prompt whole: {cut:,} of {len(pairs):,}.")
+        self._views: dict[int, list[Questions]] = {}
+        self.view_count = len(self.views(0))
         self._fixed_rows = self._most_rows() if layout.fixed_shapes else None
 
     def views(self, epoch: int) -> list[Questions]:
-        if self._template_odds is None:
-            return [self.original]
-        draw = epoch if self._fresh_templates else 0
-        if draw not in self._augmented:
-            generator = np.random.default_rng([self._plan.seed, 2, draw])
-            self._augmented = {draw: self._build(draw_other_templates(self._templates, self._template_odds, generator))}
-        return [self.original, self._augmented[draw]]
+        draw = epoch if self._setup.settings.fresh_templates else 0
+        if draw not in self._views:
+            random = np.random.default_rng([self._plan.seed, 2, draw])
+            tables = self._make_views(self._pairs.copy(), functools.partial(self._other_language, random), random)
+            self._views = {draw: [self._build(table) for table in tables]}
+        return self._views[draw]
+
+    def _other_language(self, random: np.random.Generator) -> np.ndarray:
+        if (weights := self._setup.template_weights) is None:
+            raise InputError("there is no other language to ask in: this run has one template.")
+        return np.array(self._builder.languages, object)[draw_other_templates(self.original.templates, weights, random)]
+
+    def _build(self, view: pd.DataFrame) -> Questions:
+        if not isinstance(view, pd.DataFrame) or not view.index.equals(self._pairs.index):
+            raise InputError("`views` must return a list of tables, each with the rows of `pairs` in their order.")
+        return self.original if view.equals(self._pairs) else build_questions(self._setup, self._builder, view)
 
     def dataset(self, first_step: int = 0) -> tf.data.Dataset:
         """Every step from `first_step` to the end of the plan."""
-        return self._dataset(lambda: self._plan.batches(first_step), self._plan.steps - first_step)
+        plan = self._plan
+        return batch_dataset(
+            lambda: itertools.starmap(self.batch, plan.batches(first_step)), self.spec, plan.steps - first_step
+        )
 
     def epoch_dataset(self) -> tf.data.Dataset:
         """One epoch, and the next one each time it is iterated, as Keras's `fit` does."""
         epochs = itertools.count()
 
-        def next_epoch() -> Iterator[tuple[int, np.ndarray]]:
+        def next_epoch() -> Iterator[Batch]:
             epoch = next(epochs)
-            return ((epoch, rows) for rows in self._plan.epoch(epoch))
+            return (self.batch(epoch, rows) for rows in self._plan.epoch(epoch))
 
-        return self._dataset(next_epoch, self._plan.steps_per_epoch)
-
-    def _dataset(self, steps: Callable[[], Iterator[tuple[int, np.ndarray]]], count: int) -> tf.data.Dataset:
-        return batch_dataset(lambda: itertools.starmap(self.batch, steps()), self.spec, count)
+        return batch_dataset(next_epoch, self.spec, self._plan.steps_per_epoch)
 
     @property
     def spec(self) -> dict[str, tf.TensorSpec]:
-        parts, fixed = self._layout.parts, self._layout.fixed_shapes
+        fixed = self._layout.fixed_shapes
+        shape = (self._fixed_rows, self._builder.max_length if fixed else None)
         places = self._places(self._plan.batch_size) if fixed else None
-        return {
-            "input_ids": tf.TensorSpec(
-                [parts, self._fixed_rows, self._builder.max_length if fixed else None], tf.int32
-            ),
-            "slots": tf.TensorSpec([parts, 1 if self._template_odds is None else 2, places], tf.int32),
-            "labels": tf.TensorSpec([parts, places], tf.int32),
-            "weights": tf.TensorSpec([parts, places], tf.float32),
-        }
+        return _batch_spec(self._layout.parts, shape, self.view_count, places, labelled=True)
 
     def batch(self, epoch: int, rows: np.ndarray) -> Batch:
         views = self.views(epoch)
         dealt, packings, width = self._arrange(views, rows)
         shape = (self._fixed_rows or max(map(len, packings)), width)
         parts = [_part(views, members, packing, shape) for members, packing in zip(dealt, packings, strict=True)]
-        return {**_stacked(parts), **targets(dealt, self._labels, self._plan.balanced)}
-
-    def _build(self, templates: np.ndarray) -> Questions:
-        return self._builder.build_all(self._pairs["premise"].array, self._pairs["hypothesis"].array, templates)
+        return {**_stacked(parts), "order": dealt.astype(np.int32), **targets(dealt, self._labels, self._plan.balanced)}
 
     def _places(self, pairs: int) -> int:
         return math.ceil(pairs / self._layout.parts)
@@ -101,22 +125,43 @@ class PairedQuestions:
         places = self._places(self._plan.batch_size if fixed else len(rows))
         dealt = deal(rows, lengths.sum(0), self._layout.parts, places)
         width = self._builder.max_length if fixed else row_width(int(lengths.max()), int(lengths.sum()) // len(dealt))
-        packings = []
-        for members in dealt:
-            real = np.flatnonzero(np.tile(members != FILLER, len(views)))
-            sizes = np.concatenate([view.lengths[members] for view in views])[real]
-            packings.append([real[row].tolist() for row in pack(sizes.tolist(), width)])
-        return dealt, packings, width
+        return dealt, [_packing(views, members, width) for members in dealt], width
 
     def _most_rows(self) -> int:
         """Found by packing every batch that the run will see, so that no pair can ever be left over."""
-        epochs = self._plan.epochs if self._plan.recut or self._fresh_templates else 1
+        epochs = self._plan.epochs if self._plan.recut or self._setup.settings.fresh_templates else 1
         return max(
             len(packing)
             for epoch in range(epochs)
             for rows in self._plan.epoch(epoch)
             for packing in self._arrange(self.views(epoch), rows)[1]
         )
+
+
+def ordered_dataset(
+    questions: Questions, labels: np.ndarray | None, batch_size: int, layout: Layout, max_length: int
+) -> tf.data.Dataset:
+    """Batches of consecutive pairs, each asked once, for Keras's `predict` and `evaluate`."""
+    fixed, count = layout.fixed_shapes, len(questions.lengths)
+    arranged = []
+    for start in range(0, count, batch_size):
+        rows = np.arange(start, min(start + batch_size, count))
+        places, lengths = math.ceil((batch_size if fixed else len(rows)) / layout.parts), questions.lengths[rows]
+        dealt = np.pad(rows, (0, layout.parts * places - len(rows)), constant_values=FILLER).reshape(-1, places)
+        width = max_length if fixed else row_width(int(lengths.max()), int(lengths.sum()) // layout.parts)
+        arranged.append((dealt, [_packing([questions], members, width) for members in dealt], width))
+    height = max(len(packing) for _, packings, _ in arranged for packing in packings) if fixed else None
+
+    def batch(dealt: np.ndarray, packings: list[list[list[int]]], width: int) -> Batch:
+        shape = (height or max(map(len, packings)), width)
+        parts = [_part([questions], members, packing, shape) for members, packing in zip(dealt, packings, strict=True)]
+        # One sort key for all pairs keeps them in the order of arrival, also when datasets are joined or cut.
+        order = np.where(dealt == FILLER, FILLER, 0).astype(np.int32)
+        return {**_stacked(parts), "order": order, **({} if labels is None else targets(dealt, labels))}
+
+    shape = (height, max_length if fixed else None)
+    spec = _batch_spec(layout.parts, shape, 1, places if fixed else None, labelled=labels is not None)
+    return batch_dataset(lambda: itertools.starmap(batch, arranged), spec, len(arranged))
 
 
 def prediction_batches(questions: Questions, layout: Layout, max_length: int) -> Iterator[tuple[np.ndarray, Batch]]:
@@ -157,11 +202,28 @@ def _batches_of_one_width(
         yield members, _stacked(parts)
 
 
+def _batch_spec(
+    parts: int, shape: tuple[int | None, int | None], views: int, places: int | None, labelled: bool
+) -> dict[str, tf.TensorSpec]:
+    by_view, by_pair = tf.TensorSpec([parts, views, places], tf.int32), tf.TensorSpec([parts, places], tf.int32)
+    spec = {"input_ids": tf.TensorSpec([parts, *shape], tf.int32), "slots": by_view, "templates": by_view}
+    answers = {"labels": by_pair, "weights": tf.TensorSpec([parts, places], tf.float32)} if labelled else {}
+    return {**spec, "order": by_pair, **answers}
+
+
+def _packing(views: list[Questions], members: np.ndarray, width: int) -> list[list[int]]:
+    """Pack the questions of a part's pairs into rows of question numbers."""
+    real = np.flatnonzero(np.tile(members != FILLER, len(views)))
+    sizes = np.concatenate([view.lengths[members] for view in views])[real]
+    return [real[row].tolist() for row in pack(sizes.tolist(), width)]
+
+
 def _part(views: list[Questions], members: np.ndarray, rows: list[list[int]], shape: tuple[int, int]) -> Batch:
     """`rows` holds question numbers, view * places + place. A filler's slot is 0, and its weight will be 0."""
     ids, starts = lay_out([view[member] for view in views for member in members], rows, shape, views[0].pad)
     slots = starts.reshape(len(views), -1) + np.stack([view.slots[members] for view in views])
-    return {"input_ids": ids, "slots": np.where(members == FILLER, 0, slots).astype(np.int32)}
+    templates = np.stack([view.templates[members] for view in views]).astype(np.int32)
+    return {"input_ids": ids, "slots": np.where(members == FILLER, 0, slots).astype(np.int32), "templates": templates}
 
 
 def _stacked(parts: list[Batch]) -> Batch:

@@ -24,6 +24,8 @@ class Questions:
     # Where in each question the answer is read: at the mask, or at `<s>` if it has none.
     slots: np.ndarray
     was_cut: np.ndarray
+    # The number of each question's template.
+    templates: np.ndarray
     # The id that fills the rest of a row.
     pad: int
 
@@ -107,7 +109,7 @@ class QuestionBuilder(tf.Module):
             chunks.append({name: values.numpy() for name, values in built.items()})
         whole = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         starts = np.cumsum(whole["lengths"], dtype=np.int64) - whole["lengths"]
-        return Questions(starts=starts, pad=self.tokenizer.special.pad, **whole)
+        return Questions(starts=starts, templates=templates, pad=self.tokenizer.special.pad, **whole)
 
     def _tokenize(self, texts: tf.Tensor, shape: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Flat ids, and in `shape` each text's start among them and its length."""

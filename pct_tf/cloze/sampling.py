@@ -1,6 +1,6 @@
 """Which template asks each pair. No TensorFlow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -37,3 +37,10 @@ def draw_other_templates(original: np.ndarray, weights: np.ndarray, generator: n
         rows = original == template
         drawn[rows] = generator.choice(len(weights), rows.sum(), p=others / others.sum())
     return drawn
+
+
+def default_views(
+    pairs: pd.DataFrame, other_language: Callable[[], np.ndarray], random: np.random.Generator, augmented: bool
+) -> list[pd.DataFrame]:
+    """The pairs as they are and, for the augmented question, the same text in another language's template."""
+    return [pairs, pairs.assign(language=other_language())] if augmented else [pairs]

@@ -3,8 +3,10 @@
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pct_tf.backbone.pretrained import Pretrained
 from pct_tf.cloze.sampling import sampling_weights
@@ -31,6 +33,22 @@ class ClozeSetup:
     # What the model answers at its slot: the task's labels or, under a read-out, those that it was first trained for.
     answers: tuple[str, ...]
 
+    def as_asked(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Set each pair's `language` to the one that the method asks it in."""
+        return pairs if self.settings.templates == "own" else pairs.assign(language=self.task.source_language)
+
+    def model_arguments(self) -> dict[str, Any]:
+        """Give the keyword arguments of the method's Keras model."""
+        names = ["freeze_embeddings", "dropout", "precision", "seed"]
+        if not self.label_ids:
+            return {name: getattr(self.settings, name) for name in names}
+        names += ["consistency_weight", "match_share", "fit_match_share"]
+        return {name: getattr(self.settings, name) for name in names} | {
+            "augmented": self.template_weights is not None,
+            "whole_vocabulary": self.settings.softmax == "vocabulary",
+            "soft_tokens": self.prompt.soft_tokens,
+        }
+
 
 def method_prompt(task: Task, method: Method, name: str) -> Prompt:
     """The named prompt as the method uses it. FT has no prompt, and SP and MP need soft tokens."""
@@ -47,14 +65,14 @@ def method_prompt(task: Task, method: Method, name: str) -> Prompt:
     return prompt
 
 
-def make_setup(task: Task, settings: Settings, model: str | Path) -> ClozeSetup:
+def make_setup(task: Task, settings: Settings, model: str | Path | Pretrained) -> ClozeSetup:
     prompt = method_prompt(task, settings.method, settings.prompt)
     weights = None
     if settings.method.cross_lingual and len(prompt.templates) > 1:
         languages = list(prompt.templates)
         weights = sampling_weights(languages, task.source_language, settings.template_sampling, task.template_weights)
-    pretrained = Pretrained.locate(model)
-    if settings.method.has_mask:
+    pretrained = model if isinstance(model, Pretrained) else Pretrained.locate(model)
+    if settings.method.has_mask and pretrained is not model:
         pretrained.require_lm_head()
     check_lengths(pretrained, prompt, settings)
     label_ids = pretrained.tokenizer.label_ids(task.labels, prompt.words) if prompt.words else ()

@@ -34,7 +34,8 @@ class ClozeTextModule(tf.Module):
         def add_group(start: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             questions = builder.build(*(values[start : start + _GROUP] for values in (premise, hypothesis, template)))
             input_ids, starts = pack_in_graph(questions["ids"], questions["lengths"], builder.tokenizer.special.pad)
-            part = {"input_ids": input_ids, "slots": (starts + questions["slots"])[None]}
+            slots, templates = starts + questions["slots"], template[start : start + _GROUP]
+            part = {"input_ids": input_ids, "slots": slots[None], "templates": templates[None]}
             with model.computing_in(tf.float32, fuse=False, words=self._words):
                 return start + _GROUP, tf.concat([logits, model.label_logits(part, Dropout())], 0)
 

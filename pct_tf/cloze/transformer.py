@@ -3,18 +3,24 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 import tf_keras as keras
+from safetensors.numpy import save_file
 
 from pct_tf.backbone.architecture import Encoded
-from pct_tf.backbone.pretrained import ARCHITECTURES
-from pct_tf.backbone.weights import by_torch_name
+from pct_tf.backbone.pretrained import ARCHITECTURES, CONFIG, WEIGHTS, Pretrained
+from pct_tf.backbone.tokenizer import Tokenizer
+from pct_tf.backbone.tokenizer_files import write_tokenizer
+from pct_tf.backbone.weights import by_torch_name, read_weight, torch_weights
+from pct_tf.errors import InputError
 from pct_tf.models.dropout import Dropout
 from pct_tf.models.int8_table import Int8Table
 from pct_tf.models.kernels import cpu_only
 from pct_tf.models.pair_model import PairModel, Tensors
+from pct_tf.storage import replacing, write_json
 
 
 class TransformerModel(PairModel):
@@ -67,6 +73,28 @@ class TransformerModel(PairModel):
         known = set(map(id, named.values()))
         others = [weight for weight in self.trainable_weights + self.fitted_variables if id(weight) not in known]
         return named | {f"method.{index}": weight for index, weight in enumerate(others)}
+
+    def write_checkpoint(self, folder: Path, config: dict[str, Any], tokenizer: Tokenizer) -> None:
+        """Write the files of a pretrained model, with the weights that this model adds to its backbone."""
+        with replacing(folder / WEIGHTS) as partial:
+            save_file(torch_weights(self.stored_weights()), partial, metadata={"format": "pt"})
+        write_json(folder / CONFIG, config)
+        write_tokenizer(tokenizer, folder)
+
+    def load_added_weights(self, stored: Pretrained) -> None:
+        """Fill the weights that this model adds to its backbone, which was made with its stored values."""
+        weights = self.stored_weights()
+        for key in weights.keys() - by_torch_name(self.backbone.weights).keys():
+            values = read_weight(stored, key, weights[key].name) if key in stored.tensors else None
+            # A continued run may add a soft prompt or a token match, which then start anew.
+            if values is None and not key.startswith("method."):
+                continue
+            if values is None or values.shape != tuple(weights[key].shape):
+                raise InputError(
+                    f"{stored.name} has no value of shape {weights[key].shape} for the weight {weights[key].name}. "
+                    "Use the model as it was trained."
+                )
+            weights[key].assign(values)
 
     @contextmanager
     def computing_in(self, precision: tf.DType, fuse: bool, words: Int8Table | None = None) -> Iterator[None]:

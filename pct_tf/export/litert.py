@@ -73,11 +73,10 @@ def example_rows(
     classifier: "ClozeClassifier", shapes: list[dict[str, Any]]
 ) -> tuple[str, list[dict[str, np.ndarray]]]:
     """A signature, and rows for it of the demo's pairs. The user's own would leave a trace in the export."""
-    from pct_tf.cloze.classifier import trained_templates
+    from pct_tf.cloze.pipeline import build_questions
 
     pairs, builder = pd.read_csv(demo.TEST, sep="\t").sample(_EXAMPLE_PAIRS, random_state=0), classifier.builder
-    templates = trained_templates(classifier.setup, builder, pairs)
-    questions = builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
+    questions = build_questions(classifier.setup, builder, classifier.setup.as_asked(pairs))
     needed = max(questions.lengths.max(), min(USUAL_WIDTH, builder.max_length))
     shape, examples = _one_row(shapes, needed), []
     for row in pack(questions.lengths.tolist(), shape["width"]):

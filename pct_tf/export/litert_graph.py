@@ -18,6 +18,10 @@ from pct_tf.models.int8_table import Int8Table
 
 def convert(model: TransformerModel, shapes: Sequence[dict[str, Any]], scratch: Path) -> bytes:
     """Each signature takes `input_ids` [rows, width] and `slots` [slots], and gives `logits` [slots, labels]."""
+    if getattr(model, "has_words_by_language", False):
+        raise InputError(
+            "a LiteRT model is not told a pair's language, which these label words need. Export a SavedModel."
+        )
     module = tf.Module()
     module.words = Int8Table(model.network.word_embeddings)
     module.others = [each for each in model.stored_weights().values() if each is not model.network.word_embeddings]

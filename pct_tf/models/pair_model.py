@@ -46,10 +46,22 @@ class PairModel(keras.Model):
     def metrics(self) -> list[keras.metrics.Metric]:
         return [*self.loss_means, self.accuracy]
 
-    def call(self, batch: Tensors, training: bool | None = None) -> tf.Tensor:
-        """Label logits, part after part, with no dropout. [parts * pairs, labels]"""
+    def call(self, batch: Tensors, training: bool | None = None, dropout: Dropout | None = None) -> Any:
+        """Compute label logits, part after part, with no dropout. [parts * pairs, labels]
+
+        Given `dropout`, compute the `pair_losses` of one part instead: Keras collects `add_loss` only during a call.
+        """
+        if dropout is not None:
+            return self.pair_losses(batch, dropout)
         logits = tf.map_fn(lambda part: self.label_logits(part, Dropout()), batch, fn_output_signature=tf.float32)
         return tf.reshape(logits, [-1, tf.shape(logits)[-1]])
+
+    def total_losses(self, part: Tensors, dropout: Dropout, training: bool = False) -> tuple[Tensors, tf.Tensor]:
+        """Compute `pair_losses`, and add the losses of `add_loss` and of regularizers to each pair's `loss`."""
+        losses, logits = self(part, training=training, dropout=dropout)
+        if added := [tf.reduce_sum(tf.cast(each, tf.float32)) for each in self.losses]:
+            losses = {**losses, "loss": losses["loss"] + tf.add_n(added)}
+        return losses, logits
 
     def train_step(self, batch: Tensors) -> Tensors:
         context = tf.distribute.get_replica_context()
@@ -72,7 +84,7 @@ class PairModel(keras.Model):
             seed = tf.stack([tf.constant(self.seed, tf.int64), first_draw + tf.cast(index, tf.int64)])
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(variables)
-                losses, logits = self.pair_losses(part, Dropout(self.dropout_rate, seed, self.short_draws))
+                losses, logits = self.total_losses(part, Dropout(self.dropout_rate, seed, self.short_draws), True)
                 # The weights add up to 1 over all replicas, whose gradients the optimizer sums.
                 loss = tf.reduce_sum(losses["loss"] * part["weights"])
                 loss = self.optimizer.get_scaled_loss(loss) if scaled else loss
@@ -86,10 +98,12 @@ class PairModel(keras.Model):
         return _sum_over_parts(part_gradients, batch, [v.shape for v in variables] + [self._sums_shape])
 
     def test_step(self, batch: Tensors) -> Tensors:
-        def part_sums(part: Tensors, index: tf.Tensor) -> list[tf.Tensor]:
-            return [self._sums(part, *self.pair_losses(part, Dropout()))]
+        return self.measure(batch, lambda part: self.total_losses(part, Dropout()))
 
-        return self._record(*_sum_over_parts(part_sums, batch, [self._sums_shape]))
+    def measure(self, batch: Tensors, losses_of: Callable[[Tensors], tuple[Tensors, tf.Tensor]]) -> Tensors:
+        """Update the metrics with a batch. `losses_of` gives a part's loss terms and label logits."""
+        sums = _sum_over_parts(lambda part, _: [self._sums(part, *losses_of(part))], batch, [self._sums_shape])
+        return self._record(*sums)
 
     @property
     def _sums_shape(self) -> tf.TensorShape:

@@ -37,5 +37,5 @@ class NliClassifier(ClozeClassifier):
         setup, base = self.setup, super()._build_model(is_trained=True)[0]
         model = NliModel(base, len(setup.answers), len(setup.task.labels), token_rarity(setup.pretrained))
         if is_trained:
-            self._load_added_weights(model)
+            model.load_added_weights(setup.pretrained)
         return model, False

@@ -5,7 +5,7 @@ import pytest
 
 import pct_tf
 from pct_tf.backbone.pretrained import Pretrained
-from pct_tf.cloze.classifier import question_builder
+from pct_tf.cloze.pipeline import question_builder
 from pct_tf.cloze.setup import make_setup
 from pct_tf.run.evaluation import Request
 from pct_tf.settings.settings import NLI_MODEL, Settings

@@ -8,8 +8,7 @@ from safetensors.numpy import load_file
 import pct_tf
 from pct_tf.backbone.pretrained import Pretrained
 from pct_tf.backbone.weights import by_torch_name, load_backbone, torch_weights
-from pct_tf.cloze.classifier import question_builder
-from pct_tf.cloze.pipeline import prediction_batches
+from pct_tf.cloze.pipeline import prediction_batches, question_builder
 from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.layout import Layout
 from pct_tf.models.batching import FILLER

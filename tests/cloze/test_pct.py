@@ -7,7 +7,7 @@ import tf_keras as keras
 
 import pct_tf
 from pct_tf import corpus
-from pct_tf.cloze.classifier import paired_questions, question_builder
+from pct_tf.cloze.pipeline import PairedQuestions, question_builder
 from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.layout import Layout
 from pct_tf.models.batching import FILLER, BatchPlan, deal
@@ -21,7 +21,7 @@ from tests.tiny import PAD
 
 def questions_of(model, pairs, layout):
     setup = make_setup(load_task("xnli"), Settings(), model)
-    return paired_questions(setup, question_builder(setup), pairs, BatchPlan(len(pairs), len(pairs), 1, 1), layout)
+    return PairedQuestions(setup, question_builder(setup), pairs, BatchPlan(len(pairs), len(pairs), 1, 1), layout)
 
 
 def stock_logits(backbone, questions, count):

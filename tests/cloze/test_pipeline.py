@@ -5,9 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pct_tf import InputError, corpus
-from pct_tf.cloze.classifier import paired_questions, question_builder
 from pct_tf.cloze.packing import pack
-from pct_tf.cloze.pipeline import prediction_batches
+from pct_tf.cloze.pipeline import PairedQuestions, prediction_batches, question_builder
 from pct_tf.cloze.sampling import draw_other_templates, sampling_weights
 from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.layout import Layout
@@ -24,7 +23,7 @@ LANGUAGES = list(TASK.prompt().templates)
 def questions_of(model, pairs, batch_size=8, layout=None, epochs=3, **changes):
     setup = make_setup(TASK, Settings(**changes), model)
     plan = BatchPlan(len(pairs), batch_size, epochs, seed=1)
-    return paired_questions(setup, question_builder(setup), pairs, plan, layout or Layout())
+    return PairedQuestions(setup, question_builder(setup), pairs, plan, layout or Layout())
 
 
 def question_at(input_ids, slot):

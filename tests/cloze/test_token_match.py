@@ -7,8 +7,7 @@ import tensorflow as tf
 import pct_tf
 from pct_tf.backbone.weights import load_backbone
 from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
-from pct_tf.cloze.classifier import question_builder
-from pct_tf.cloze.pipeline import prediction_batches
+from pct_tf.cloze.pipeline import prediction_batches, question_builder
 from pct_tf.cloze.setup import make_setup
 from pct_tf.cloze.token_match import match_scores
 from pct_tf.devices.layout import Layout

@@ -149,7 +149,7 @@ def test_no_step_is_lost_to_a_failure_after_the_last(
     folder = shutil.copytree(stopped_at_10, tmp_path / "run")
     with monkeypatch.context() as patch:
         patch.setattr(
-            "pct_tf.run.predictor.Predictor.compute" if failing == "scoring" else "pct_tf.cloze.classifier.save_file",
+            "pct_tf.run.predictor.Predictor.compute" if failing == "scoring" else "pct_tf.cloze.transformer.save_file",
             fail,
         )
         assert main([*command, "--out", str(folder)]) == 2
