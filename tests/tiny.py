@@ -130,8 +130,9 @@ def add_tokens(folder):
 def _sentencepiece_model(**options):
     pairs = make_pairs(100)
     prompts = [prompt for name in ("xnli", "pawsx") for prompt in load_task(name).prompts.values()]
-    # The authors' templates differ from the default ones in little but case, and need no pieces of their own.
-    prompts.remove(load_task("xnli").prompt("authors"))
+    # These differ from the others in little but case and order, and need no pieces of their own.
+    for name in ("authors", "answer"):
+        prompts.remove(load_task("xnli").prompt(name))
     words = [part for prompt in prompts for t in prompt.templates.values() for part in t.items if isinstance(part, str)]
     pieces = [w.text if w.exact else f"▁{w.text}" for prompt in prompts for own in prompt.words for w in own]
     model = io.BytesIO()

@@ -18,8 +18,8 @@ from pct_tf.storage import read_versioned_json, write_text
 
 Result = dict[str, Any]
 
-# docs/formats.md lists the keys that version 2 adds.
-FORMAT_VERSION = 2
+# docs/formats.md lists the keys that each version adds.
+FORMAT_VERSION = 3
 HISTORY_ROWS = 60
 _IF_DAMAGED = "Delete it, and score the run again with `pct evaluate`."
 _REQUIRED: dict[str, Any] = {
@@ -99,7 +99,7 @@ def read_results(
         if not found:
             raise InputError(f"{path} holds no result files and no scored runs. `pct evaluate RUN` makes them.")
         for file in found:
-            if (result := read_result(file)) not in results and is_current(file, result):
+            if is_current(file, result := read_result(file)) and result not in results:
                 results.append(result)
     return results
 
@@ -140,10 +140,20 @@ def read_result(path: Path) -> Result:
     _check(result, path)
     evaluations, run = path.resolve().parent, result["run"]
     folder = evaluations.parent
+    if result["format_version"] < 3:
+        correct_method_name(run, result["history"])
     if evaluations.name == "evaluations" and (folder / "run.json").is_file() and run.get("name") != folder.name:
         # A run that was fine-tuned from this one knows it by its former name.
         run.update(former_name=run.get("name"), name=folder.name)
     return result
+
+
+def correct_method_name(run: dict[str, Any], history: Sequence[dict[str, Any]] = ()) -> None:
+    """Rename a run's `pct` to `cloze` if it had no KL term, which format versions 1 and 2 did not do."""
+    settings = run.get("settings") or {}
+    asked_twice = any("consistency_loss" in row for row in history) if history else settings.get("prompt") != "wordless"
+    if run.get("method") == "pct" and not (asked_twice and settings.get("consistency_weight") != 0):
+        run.update(method="cloze", settings={**settings, "method": "cloze"})
 
 
 def _check(result: Result, path: Path) -> None:

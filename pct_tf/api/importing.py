@@ -1,9 +1,11 @@
-"""`import_model`: somebody's trained classifier as a run, with no training and no TensorFlow."""
+"""`import_model`: a trained model as a run. For a classifier on disk, that takes no TensorFlow."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -11,30 +13,43 @@ from safetensors.numpy import save_file
 from pct_tf.api.run import Run, load
 from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, Pretrained, classifier_config
 from pct_tf.backbone.tokenizer_files import write_tokenizer
+from pct_tf.cloze.description import read_saved
 from pct_tf.cloze.setup import check_lengths, method_prompt
+from pct_tf.devices.strategy import load_tensorflow_for_any_strategy
 from pct_tf.errors import InputError, option
 from pct_tf.progress import notice
 from pct_tf.run.families import public_name
 from pct_tf.run.folder import RunFolder, task_hash
+from pct_tf.run.own_method import find_method
 from pct_tf.run.replacement import finish_replacement, replacing_run
 from pct_tf.settings.presets import IMPORTED
 from pct_tf.settings.settings import Settings, from_mapping
 from pct_tf.storage import write_json
 from pct_tf.tasks import Task, load_task
 
+if TYPE_CHECKING:
+    from pct_tf.cloze.pct import PCTModel
+
 
 def import_model(
-    model: str | Path,
+    model: "str | Path | PCTModel",
     *,
     out: str | Path,
     labels: Sequence[str] | None = None,
     max_length: int | None = None,
     overwrite: bool = False,
 ) -> Run:
-    """Make a run of a sequence classifier, from a folder or the hub. `labels` rename its own, in their order."""
+    """Make a run of a `PCTModel`, or of a sequence classifier from a folder or the hub.
+
+    `labels` rename a classifier's own, in their order.
+    """
     folder = RunFolder(out)
     finish_replacement(folder)
     folder.check_usable()
+    if not isinstance(model, str | Path) or read_saved(model):
+        if labels is not None or max_length is not None:
+            raise InputError(f"a PCTModel brings its own {option('labels')} and {option('max_length')}.")
+        return _import_keras_model(model, folder, overwrite)
     pretrained = Pretrained.locate(model)
     task, rows = _task(pretrained, labels.split(",") if isinstance(labels, str) else labels)
     longest = pretrained.architecture.max_length(pretrained.config) if max_length is None else max_length
@@ -51,10 +66,7 @@ def import_model(
     with folder.locked():
         if not overwrite and folder.state() != "new":
             if any(folder.record().get(key) != record[key] for key in ("origin", "settings", "task_hash")):
-                raise InputError(
-                    f"{folder.path} holds another run. "
-                    f"Choose another {option('out')}, or pass {option('overwrite', True)}."
-                )
+                raise _taken(folder)
             if folder.state() == "trained":
                 notice(f"{folder.path} already holds this model.")
                 return load(folder.path)
@@ -65,10 +77,56 @@ def import_model(
             write_tokenizer(pretrained.tokenizer, target)
             save_file(weights, target / WEIGHTS, metadata={"format": "pt"})
 
-        with replacing_run(folder) if overwrite and folder.has_record() else nullcontext(folder) as target:
-            target.begin(task, record, np.zeros(0, np.uint64))
-            target.store_model(write)
+        _store(folder, overwrite, task, record, np.zeros(0, np.uint64), write)
     return load(folder.path)
+
+
+def _import_keras_model(model: "str | Path | PCTModel", folder: RunFolder, overwrite: bool) -> Run:
+    load_tensorflow_for_any_strategy()
+    from pct_tf.cloze.pct import PCTModel
+    from pct_tf.cloze.subclass import as_run
+
+    if isinstance(model, str | Path):
+        model = PCTModel.from_pretrained(model)
+    if not isinstance(model, PCTModel):
+        raise InputError(f"import_model takes a PCTModel, a folder or a hub name, and not a {type(model).__name__}.")
+    setup, needs_class = as_run(model)
+    method = find_method(setup.settings.method, "auto")
+    record = {
+        "preset": None,
+        "by_hand": True,
+        "settings": setup.settings.to_json(),
+        "own_method": method.to_record(),
+        "needs_class": needs_class,
+        "changed": {},
+        "task_hash": task_hash(setup.task, setup.settings),
+        "data": {"source": None, "train_rows": len(model.trained_pairs)},
+    }
+    write = partial(model.write_checkpoint, config=setup.pretrained.config, tokenizer=setup.pretrained.tokenizer)
+    with folder.locked():
+        if not overwrite and folder.state() != "new":
+            raise _taken(folder)
+        _store(folder, overwrite, setup.task, record, model.trained_pairs, write)
+    return load(folder.path, method=method)
+
+
+def _taken(folder: RunFolder) -> InputError:
+    return InputError(
+        f"{folder.path} holds another run. Choose another {option('out')}, or pass {option('overwrite', True)}."
+    )
+
+
+def _store(
+    folder: RunFolder,
+    overwrite: bool,
+    task: Task,
+    record: dict[str, Any],
+    keys: np.ndarray,
+    write: Callable[[Path], object],
+) -> None:
+    with replacing_run(folder) if overwrite and folder.has_record() else nullcontext(folder) as target:
+        target.begin(task, record, keys)
+        target.store_model(write)
 
 
 def _task(pretrained: Pretrained, given: Sequence[str] | None) -> tuple[Task, list[int]]:

@@ -109,6 +109,8 @@ class Run:
             return calibration.apply(self._last_scored[asked], pairs["language"])
 
         asking = {"templates": templates, "answers": answers, "calibrated": bool(calibration.offsets)}
+        if code := self._trained.edited_code:
+            asking["code"] = code
         threshold = self._trained.threshold() if answers == "labels" else None
         return evaluation.evaluate(
             self._trained.folder, request, asking, calibration, threshold, logits, self._trained.is_chief, rescore

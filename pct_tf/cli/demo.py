@@ -1,14 +1,21 @@
 """pct demo"""
 
 import argparse
+import math
+from typing import Any
+
+import pandas as pd
 
 from pct_tf import demo
 from pct_tf.analysis import format_scores
 from pct_tf.api.by_hand import read_pairs
 from pct_tf.api.train import train
 from pct_tf.cli.options import add_field_flags, given_fields
+from pct_tf.run.folder import RunFolder
 from pct_tf.settings.settings import Execution, Settings
 
+_RECIPE: dict[str, Any] = {"preset": "fewshot", "method": "pct"}
+_TERMS = {"original_loss": "English question", "augmented_loss": "second question", "consistency_loss": "KL term"}
 _SHOWN = {"en": 0, "de": 1, "ru": 2, "zh": 9, "sw": 14}
 
 
@@ -20,8 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    trained = train("xnli", train=demo.TRAIN, out=arguments.out, preset="fewshot", **given_fields(arguments))
+    trained = train("xnli", train=demo.TRAIN, out=arguments.out, **_RECIPE, **given_fields(arguments))
     result, pairs = trained.evaluate(demo.TEST), read_pairs(demo.TEST, "xnli")
+    history = pd.DataFrame(RunFolder(trained.path).history())
+    if set(_TERMS) <= set(history):
+        by_epoch = history.groupby(history["epoch"].map(math.ceil))[list(_TERMS)].mean().rename(columns=_TERMS)
+        print("PCT asks each pair in English and in a second language. Its three loss terms:\n")
+        print(by_epoch.reset_index().to_string(index=False, float_format="{:.3f}".format) + "\n")
     print("Trained on English pairs alone, and tested on other pairs in 15 languages.")
     print("The pairs are model-written and model-labelled, few and easy: this is no benchmark.\n")
     print(format_scores(result) + "\n")

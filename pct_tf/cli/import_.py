@@ -6,11 +6,13 @@ from pct_tf.api.importing import import_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a sequence classifier: a folder, or a name on the hub")
+    parser.add_argument(
+        "model", metavar="MODEL", help="a sequence classifier's folder or hub name, or a folder of save_pretrained"
+    )
     parser.add_argument("--out", required=True, metavar="RUN", help="the run folder")
     parser.add_argument("--labels", metavar="A,B,...", help="names for its labels, in their order (default: its own)")
     parser.add_argument("--max-length", type=int, metavar="N", help="tokens in a pair (default: all that it reads)")
-    parser.add_argument("--overwrite", action="store_true", help="delete the run in --out")
+    parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
     parser.set_defaults(handler=run)
 
 

@@ -9,7 +9,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "runs", nargs="+", type=Path, metavar="RUN", help="a scored run, a result file, or a folder that holds either"
     )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="also write HTML with plots, Markdown, LaTeX and CSV")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="also write HTML, Markdown, LaTeX, CSV, and figures as PDF and PNG"
+    )
     parser.add_argument(
         "--baseline", metavar="NAME", help="the run, method or system to test the others against (default: plain PCT)"
     )
@@ -43,7 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
         each_seed=arguments.each_seed,
     )
     if arguments.out:
-        names = ", ".join(path.name for path in write_report(report, arguments.out))
+        written = write_report(report, arguments.out)
+        names = ", ".join(dict.fromkeys(path.relative_to(arguments.out).parts[0] for path in written))
         print(f"wrote {names} in {arguments.out}", file=sys.stderr)
     formats = {
         "text": format_report,

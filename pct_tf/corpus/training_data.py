@@ -50,9 +50,12 @@ def from_tables(task: Task, settings: Settings, train: pd.DataFrame, dev: pd.Dat
     for name in ("train_languages", "corpus", "scenario"):
         if getattr(settings, name):
             raise InputError(f"{option(name)} chooses among benchmark data, and goes with {option('data_dir')}.")
+    record: dict[str, Any] = {"source": "file", "official_train_rows": None}
+    if settings.shots or settings.max_train:
+        record["source_hash"] = table_hash(train)  # what its seeds share, though each draws other pairs
     if settings.shots:
         train = sample_shots(train, task, settings.shots, settings.seed)
-    return _finish(task, settings, train, dev, {"source": "file", "official_train_rows": None})
+    return _finish(task, settings, train, dev, record)
 
 
 def from_benchmark(task: Task, settings: Settings, data_dir: str | Path) -> TrainingData:

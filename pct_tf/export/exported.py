@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.analysis.origins import leak_warning
+from pct_tf.analysis.results import correct_method_name
 from pct_tf.export.folders import TASK, latest_version, own_files
 from pct_tf.export.loaded import LoadedLiteRT, LoadedModel, load_version
 from pct_tf.export.manifest import read_manifest
@@ -77,5 +78,7 @@ class Exported:
     def _run_summary(self) -> dict[str, Any]:
         """The run's, marked so that a report never takes the export for one more seed of it."""
         run = self.manifest.get("run") or {key: self.manifest[key] for key in ("task", "method")}
+        if "prompt" not in run:
+            correct_method_name(run)
         name = f"{run.get('name') or self.path.parent.name}-export-{self.version}"
         return run | {"name": name, "export": self.manifest.get("kind", "SavedModel")}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pct_tf.errors import InputError
 from pct_tf.export.folders import MANIFEST, TASK, own_files
 from pct_tf.progress import notice
-from pct_tf.run.evaluation import run_summary
+from pct_tf.run.summary import run_summary
 from pct_tf.run.trained import Trained
 from pct_tf.storage import write_json, write_text
 from pct_tf.tasks import task_to_toml

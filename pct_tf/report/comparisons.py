@@ -57,10 +57,13 @@ def _is_pct(system: System) -> bool:
 
 
 def _fair(system: System, other: System) -> bool:
-    """Whether two systems may be compared unasked. An ablation of one few-shot preset says nothing of the other."""
-    crossed = {system.preset, other.preset} == set(counterparts.PAPER_FEWSHOT_PRESETS)
-    ablated = any(counterparts.variants(each.results[0]) for each in (system, other))
-    return _overlap(system, other) and not (crossed and ablated) and system.has_head_start == other.has_head_start
+    """Whether two systems may be compared unasked: they may differ in their method or their recipe, but not in both."""
+    kinds = [
+        (each.run.get("method"), each.run.get("own_method"), counterparts.variants(each.results[0]))
+        for each in (system, other)
+    ]
+    matched = system.recipe == other.recipe or kinds[0] == kinds[1]
+    return _overlap(system, other) and matched and system.has_head_start == other.has_head_start
 
 
 def _nearest(system: System, candidates: list[System], preferred: list[System]) -> System | None:

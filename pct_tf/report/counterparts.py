@@ -21,7 +21,11 @@ _VARIANTS: list[tuple[str, Any, str]] = [
     ("template_sampling", "inverse", "inverse sampling"),
     ("train_languages", ["all"], "translate-train-all"),
 ]
-_TEST_VARIANTS = {("pct", "source"): "source template", ("dp", "own"): "own templates"}
+_TEST_VARIANTS = {
+    ("pct", "source"): "source template",
+    ("cloze", "source"): "source template",
+    ("dp", "own"): "own templates",
+}
 # Readers drop pairs without a gold label, which SNLI's official count includes.
 _WHOLE_SHARE = 0.99
 
@@ -50,8 +54,6 @@ def variants(result: Result) -> list[str]:
     run = result["run"]
     changed = run.get("changed") or {}
     names = [name for key, value, name in _VARIANTS if key in changed and changed[key] == value]
-    if built_in_method(run) == "dp" and run.get("preset") in PAPER_FEWSHOT_PRESETS:
-        names.append("one question")
     at_test = _TEST_VARIANTS.get((built_in_method(run) or "", result["test"].get("templates")))
     return [*names, at_test] if at_test and run.get("preset") != FEWSHOT_PRESET else names
 
@@ -121,6 +123,12 @@ def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
     if own := run.get("own_method"):
         settings = f", with {describe_settings(own['settings'])}" if own.get("settings") else ""
         notes.append(f"The method {run['method']} is the class {own['class']}{settings}.")
+    if test.get("code"):
+        notes.append("Its code was edited between training and this score.")
+    if run.get("by_hand"):
+        notes.append("Trained outside a run and then imported, so its recipe is unknown.")
+    if edits := run.get("prompt_edits"):
+        notes.append(f"The task changes the built-in prompt: {', '.join(edits)}.")
     if origin := run.get("origin"):
         notes += filter(None, [describe_origin(origin), leak_warning(origin, test)])
     if size := sample_size(result):
@@ -165,7 +173,9 @@ def describe_settings(settings: Mapping[str, Any]) -> str:
 def _same_experiment(row: PublishedRow, result: Result) -> bool:
     run, test = result["run"], result["test"]
     # The `fewshot` preset is measured against the paper's best at the same K, whichever method it builds on.
-    method = "pct" if run.get("preset") == FEWSHOT_PRESET and run.get("shots") else run.get("method")
+    # Table 5 lists the run with no KL term under PCT.
+    is_ablation = run.get("method") == "cloze" and (run.get("changed") or {}).get("consistency_weight") == 0
+    method = "pct" if is_ablation or (run.get("preset") == FEWSHOT_PRESET and run.get("shots")) else run.get("method")
     ours = (method, model_name(result), run.get("shots"), test.get("source"), test.get("scenario", "transfer"))
     if (
         built_in_method(run) is None

@@ -1,5 +1,6 @@
 """What every figure shares: colours that the colour-blind can tell apart, and matplotlib's settings."""
 
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from pct_tf.errors import import_extra
 # Okabe and Ito's palette, less its yellow, which is faint on white. A series takes a marker with its colour.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#E69F00", "#CC79A7", "#56B4E9")
 MARKERS = ("o", "s", "^", "D", "v", "p", ">", "<")
+# In the metadata of a PDF or PNG, by which a later report knows that it may replace the file.
+MAKER = "pct report"
 
 _SETTINGS = {
     "font.size": 10,
@@ -24,6 +27,7 @@ _SETTINGS = {
     "legend.frameon": False,
     "text.parse_math": False,  # a $ in a run's name is a dollar sign
     "svg.fonttype": "none",  # the viewer has fonts for scripts that matplotlib's font lacks
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "pct",  # the same figure gives the same bytes
 }
 
@@ -35,6 +39,14 @@ def new_figure(width: float, height: float) -> Iterator[Any]:
     with style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph .* missing from")
         yield import_extra("matplotlib.figure", "plots").Figure(figsize=(width, height), layout="constrained")
+
+
+def render(figure: Any, file_format: str) -> bytes:
+    """Save a figure as `svg`, `pdf` or `png`, with no date in it."""
+    metadata = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None, "Creator": MAKER}}
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=file_format, dpi=150, metadata=metadata.get(file_format, {"Software": MAKER}))
+    return buffer.getvalue()
 
 
 def series_style(place: int) -> dict[str, str]:

@@ -4,17 +4,10 @@ import base64
 from html import escape
 from importlib import resources
 
-from pct_tf.report import plots
 from pct_tf.report.formats import SIGNATURE, styled_rows
+from pct_tf.report.plots import PLOTS
 from pct_tf.report.sections import Report, Section
 from pct_tf.report.tables import TextTable, section_tables
-
-_PLOTS = (
-    (plots.accuracy_by_language, "Accuracy by language", "Means over seeds. Lines are 95% intervals."),
-    (plots.accuracy_against_shots, "Accuracy against K", "Means over languages. Bars are deviations over seeds."),
-    (plots.loss_terms, "Training loss", "The first seed of each system."),
-    (plots.confusion, "Confusion", "The share of each true label's pairs, over all languages and seeds."),
-)
 
 
 def format_html(report: Report) -> str:
@@ -61,10 +54,10 @@ def _table(table: TextTable, first: bool) -> str:
 
 def _figures(section: Section) -> list[str]:
     figures = []
-    for draw, title, caption in _PLOTS:
-        if svg := draw(section):
+    for draw, title, caption in PLOTS.values():
+        if svg := draw(section, "svg"):
             # As images, the plots keep their element ids and styles to themselves.
-            source = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+            source = "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
             figures.append(
                 f'<h3>Plot: {title[0].lower()}{title[1:]}</h3><figure><div class="scroll">'
                 f'<img alt="{title}" src="{source}"></div><figcaption>{caption}</figcaption></figure>'

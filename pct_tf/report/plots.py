@@ -1,8 +1,8 @@
-"""The four plots of the HTML page, as SVG text."""
+"""The plots of a report. Each function gives the bytes of an svg, pdf or png file, or None if it has no data."""
 
-import io
 import math
 import textwrap
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ import numpy as np
 from pct_tf.analysis.published import published_rows
 from pct_tf.analysis.results import is_loss
 from pct_tf.analysis.terminal import NO_LABEL_HEADING
-from pct_tf.report.drawing import COLOURS, add_legend, new_figure, series_style, short
+from pct_tf.report.drawing import COLOURS, add_legend, new_figure, render, series_style, short
 from pct_tf.report.sections import Section
 from pct_tf.report.systems import System
 
 WIDTH = 11.0
 _SERIES_A_PANEL = 7
 _BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+_CHANCE: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
 _LOSSES: dict[str, tuple[str, dict[str, Any]]] = {
     "original_loss": ("cross-entropy, original question", {"color": COLOURS[0], "linestyle": "-"}),
     "augmented_loss": ("cross-entropy, augmented question", {"color": COLOURS[1], "linestyle": "--"}),
@@ -25,14 +26,15 @@ _LOSSES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def accuracy_by_language(section: Section) -> str:
+def accuracy_by_language(section: Section, file_format: str) -> bytes:
     panels = []
     for shots in dict.fromkeys(system.shots for system in section.systems):
         alike = [system for system in section.systems if system.shots == shots]
-        panels += [alike[start : start + _SERIES_A_PANEL] for start in range(0, len(alike), _SERIES_A_PANEL)]
+        size = math.ceil(len(alike) / math.ceil(len(alike) / _SERIES_A_PANEL))
+        panels += [alike[start : start + size] for start in range(0, len(alike), size)]
     all_series = list(dict.fromkeys(system.series for system in section.systems))
     with new_figure(WIDTH, 3.2 * len(panels)) as figure:
-        for axes, systems in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
+        for axes, systems in zip(figure.subplots(len(panels), squeeze=False, sharey=True)[:, 0], panels, strict=True):
             entries: list[tuple[str, dict[str, Any]]] = []
             for place, system in enumerate(systems):
                 look = {**series_style(all_series.index(system.series)), "linestyle": "none", "markersize": 6}
@@ -53,23 +55,26 @@ def accuracy_by_language(section: Section) -> str:
             axes.set_xticks(range(len(names)), names, rotation=90 if sum(map(len, names)) > 60 else 0)
             axes.set(xlabel="language", xlim=(-0.5, len(names) - 0.5))
             _finish_accuracy(axes, section, entries)
-        return _svg(figure)
+        return render(figure, file_format)
 
 
-def accuracy_against_shots(section: Section) -> str | None:
+def accuracy_against_shots(section: Section, file_format: str) -> bytes | None:
+    """With only one K there is no curve to draw, so each system then gets a row of its own."""
     few_shot = [system for system in section.systems if system.shots]
-    if not few_shot:
-        return None
-    with new_figure(WIDTH, 4.2) as figure:
+    if len({system.shots for system in few_shot}) < 2:
+        return _accuracy_by_system(section, few_shot, file_format) if few_shot else None
+    all_series = list(dict.fromkeys(system.series for system in section.systems))
+    with new_figure(WIDTH, max(4.2, 0.25 * len(all_series) + 1)) as figure:
         axes = figure.subplots()
         entries: list[tuple[str, dict[str, Any]]] = []
         ticks = {system.shots for system in few_shot}
         drawn = set()
-        for place, series in enumerate(dict.fromkeys(system.series for system in section.systems)):
+        for place, series in enumerate(all_series):
             systems = [system for system in few_shot if system.series == series]
             if not systems:
                 continue
             look = series_style(place)
+            shift = 1.2 ** ((place + 0.5) / len(all_series) - 0.5)  # so that equal scores do not hide each other
             paper = systems[0].counterpart
             if paper and not paper.obstacle and paper.row.method not in drawn:
                 drawn.add(paper.row.method)
@@ -77,7 +82,7 @@ def accuracy_against_shots(section: Section) -> str | None:
                 means = [np.mean([row.accuracy[group] for group in paper.accuracy]) for row in rows]
                 axes.plot([row.shots for row in rows], means, **{**_published_look("--"), **look}, linewidth=1)
                 ticks.update(row.shots for row in rows if row.shots)
-            points = [(each.shots, 100 * each.accuracy(), 100 * (each.deviation() or 0)) for each in systems]
+            points = [(shift * each.shots, 100 * each.accuracy(), 100 * (each.deviation() or 0)) for each in systems]
             axes.errorbar(*zip(*points, strict=True), **look, linewidth=2, elinewidth=1, zorder=3)
             entries.append((series, look))
         if drawn:
@@ -86,10 +91,27 @@ def accuracy_against_shots(section: Section) -> str | None:
         axes.set_xticks(sorted(ticks), map(str, sorted(ticks)))
         axes.minorticks_off()
         _finish_accuracy(axes, section, entries)
-        return _svg(figure)
+        return render(figure, file_format)
 
 
-def loss_terms(section: Section) -> str | None:
+def _accuracy_by_system(section: Section, systems: list[System], file_format: str) -> bytes:
+    with new_figure(WIDTH, 0.32 * len(systems) + 1.2) as figure:
+        axes = figure.subplots()
+        ours: dict[str, Any] = {**series_style(0), "linestyle": "none"}
+        scores = np.array([(each.accuracy(), each.deviation() or 0) for each in systems]) * 100
+        axes.errorbar(scores[:, 0], range(len(systems)), xerr=scores[:, 1], **ours, zorder=3)
+        published = np.array([None if each.difference() is None else each.published() for each in systems], float)
+        axes.plot(100 * published, range(len(systems)), **_published_look("none"))
+        axes.axvline(100 / len(section.labels), **_CHANCE)
+        axes.set_yticks(range(len(systems)), [short(each.name, 70) for each in systems])
+        axes.set(xlabel="accuracy (%)", ylim=(len(systems) - 0.5, -0.5))
+        axes.grid()
+        entries = [("published", _published_look("none"))] if np.isfinite(published).any() else []
+        add_legend(axes, [("these runs", ours), *entries, ("random answers", _CHANCE)], **_BESIDE)
+        return render(figure, file_format)
+
+
+def loss_terms(section: Section, file_format: str) -> bytes | None:
     curves: dict[str, dict[str, np.ndarray]] = {}
     shown = []
     for system in section.systems:
@@ -123,17 +145,37 @@ def loss_terms(section: Section) -> str | None:
             axes.set(title=_heading(name), xlabel="step", ylabel="loss")
             axes.grid()
         add_legend(figure, list(looks.values()), loc="outside upper left", ncols=4, fontsize=9)
-        return _svg(figure)
+        return render(figure, file_format)
 
 
-def confusion(section: Section) -> str:
+def dev_curves(section: Section, file_format: str) -> bytes | None:
+    curves: dict[str, list[list[tuple[float, float]]]] = {}
+    for system in section.systems:
+        histories = ([row for row in result["history"] if "dev_accuracy" in row] for result in system.results)
+        seeds = [[(row["step"], 100 * row["dev_accuracy"]) for row in rows] for rows in histories if rows]
+        if seeds and seeds not in curves.values():  # one run may be scored in several ways
+            curves[system.name] = seeds
+    if not curves:
+        return None
+    with new_figure(WIDTH, 2.8 * math.ceil(len(curves) / 3)) as figure:
+        for axes, (name, seeds) in zip(_grid(figure, len(curves), 3, sharey=True), curves.items(), strict=True):
+            for place, points in enumerate(seeds):
+                axes.plot(*zip(*points, strict=True), **series_style(place), markersize=3, linewidth=1)
+            axes.axhline(100 / len(section.labels), **_CHANCE)
+            axes.locator_params(axis="x", nbins=5, integer=True)
+            axes.set(title=_heading(name), xlabel="step", ylabel="dev accuracy (%)")
+            axes.grid()
+        return render(figure, file_format)
+
+
+def confusion(section: Section, file_format: str) -> bytes:
     size = len(section.labels)
     columns = 3 if size <= 4 else 1
     height = (3.0 if size <= 4 else 2 + 0.4 * size) * math.ceil(len(section.systems) / columns)
     with new_figure(WIDTH, height) as figure:
         for axes, system in zip(_grid(figure, len(section.systems), columns), section.systems, strict=True):
             _draw_confusion(axes, system)
-        return _svg(figure)
+        return render(figure, file_format)
 
 
 def _draw_confusion(axes: Any, system: System) -> None:
@@ -153,19 +195,18 @@ def _draw_confusion(axes: Any, system: System) -> None:
 
 
 def _finish_accuracy(axes: Any, section: Section, entries: list[tuple[str, dict[str, Any]]]) -> None:
-    chance: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
-    axes.axhline(100 / len(section.labels), **chance)
+    axes.axhline(100 / len(section.labels), **_CHANCE)
     axes.set_ylabel("accuracy (%)")
     axes.grid(axis="y")
-    add_legend(axes, [*entries, ("random answers", chance)], **_BESIDE)
+    add_legend(axes, [*entries, ("random answers", _CHANCE)], **_BESIDE)
 
 
 def _published_look(linestyle: str) -> dict[str, Any]:
     return {"color": "#555555", "marker": "o", "markerfacecolor": "white", "linestyle": linestyle}
 
 
-def _grid(figure: Any, panels: int, columns: int) -> list[Any]:
-    cells = list(figure.subplots(math.ceil(panels / columns), columns, squeeze=False).flat)
+def _grid(figure: Any, panels: int, columns: int, sharey: bool = False) -> list[Any]:
+    cells = list(figure.subplots(math.ceil(panels / columns), columns, squeeze=False, sharey=sharey).flat)
     for unused in cells[panels:]:
         unused.set_axis_off()
     return cells[:panels]
@@ -175,7 +216,19 @@ def _heading(name: str) -> str:
     return textwrap.fill(short(name, 90), 32)
 
 
-def _svg(figure: Any) -> str:
-    buffer = io.StringIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return buffer.getvalue()
+# Each plot by its file's name, with its title and caption.
+PLOTS: dict[str, tuple[Callable[[Section, str], bytes | None], str, str]] = {
+    "by-language": (accuracy_by_language, "Accuracy by language", "Means over seeds. Lines are 95% intervals."),
+    "against-k": (
+        accuracy_against_shots,
+        "Few-shot accuracy",
+        "Means over languages. Bars are deviations over seeds.",
+    ),
+    "loss": (loss_terms, "Training loss", "The first seed of each system."),
+    "dev": (
+        dev_curves,
+        "Dev accuracy",
+        "A line for each seed, of the systems that were scored on dev as they trained.",
+    ),
+    "confusion": (confusion, "Confusion", "The share of each true label's pairs, over all languages and seeds."),
+}

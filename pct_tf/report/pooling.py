@@ -1,15 +1,13 @@
-"""Pool results into systems, and name the systems."""
+"""Pool results into systems."""
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from pct_tf.analysis.results import Result
 from pct_tf.report import counterparts
+from pct_tf.report.naming import with_names
 from pct_tf.report.systems import System, seed_of, settings_of
-
-_METHODS = {"bilstm": "BiLSTM", "attention": "attention", "nli": "NLI read-out"}
 
 
 def gather_systems(results: Sequence[Result], known: Sequence[Result]) -> list[System]:
@@ -27,7 +25,7 @@ def gather_systems(results: Sequence[Result], known: Sequence[Result]) -> list[S
         names = dict.fromkeys(copy["run"].get("name") for result in seeds for copy in copies[_identity(result)])
         systems.append(System(tuple(seeds), counterpart, tuple(filter(None, names))))
     presets = {result["run"].get("preset") for result in known}
-    return _named(systems, both_presets=presets.issuperset(counterparts.PAPER_FEWSHOT_PRESETS))
+    return with_names(systems, both_presets=presets.issuperset(counterparts.PAPER_FEWSHOT_PRESETS))
 
 
 def _pooled(pools: list[list[Result]], key_of: Callable[[Result], str]) -> list[list[Result]]:
@@ -46,7 +44,11 @@ def _pooled(pools: list[list[Result]], key_of: Callable[[Result], str]) -> list[
 
 def _identity(result: Result) -> str:
     """A key that a result shares with its copies, whatever the run's folder and the test file are called."""
-    run = {key: value for key, value in result["run"].items() if key not in ("name", "former_name")}
+    run = {
+        key: value
+        for key, value in result["run"].items()
+        if key not in ("name", "former_name", "prompt", "prompt_edits")
+    }
     return json.dumps([run, _testing(result), result["pairs"]], sort_keys=True)
 
 
@@ -61,7 +63,7 @@ def _testing(result: Result) -> list[Any]:
     """Which pairs were scored, and how they were asked."""
     return [
         result["test"].get(key)
-        for key in ("pair_hashes", "scenario", "templates", "answers", "calibrated", "threshold")
+        for key in ("pair_hashes", "scenario", "templates", "answers", "calibrated", "threshold", "code")
     ]
 
 
@@ -73,54 +75,19 @@ def _training(result: Result) -> list[Any]:
         data.pop("train_hash", None)  # the seed may choose the pairs
     # A result from before a setting existed was made with that setting off.
     settings = {key: value for key, value in settings_of(run).items() if value}
-    keys = ("task", "method", "own_method", "model", "preset", "shots", "changed", "origin", "export")
-    return [*(run.get(key) for key in keys), settings, data]
-
-
-def _named(systems: list[System], both_presets: bool) -> list[System]:
-    """Give each system a short name, and lengthen it only where two would be the same."""
-    several_models = len({counterparts.model_name(system.results[0]) for system in systems} - {None}) > 1
-    systems = [replace(system, series=_series(system, several_models, both_presets)) for system in systems]
-    details: list[Callable[[System, list[System]], str]] = [
-        lambda system, _: system.preset,
-        _differing_settings,
-        lambda system, _: ", ".join(system.groups) if len(system.groups) < 4 else f"{len(system.groups)} languages",
-        lambda system, _: str(system.run.get("name") or ""),
-        lambda system, namesakes: f"no. {namesakes.index(system) + 1}",
-    ]
-    for detail in details:
-        renamed = []
-        for system in systems:
-            namesakes = [other for other in systems if other.name == system.name]
-            text = detail(system, namesakes)
-            telling = text and any(detail(other, namesakes) != text for other in namesakes)
-            renamed.append(replace(system, series=f"{system.series}, {text}") if telling else system)
-        systems = renamed
-    return systems
-
-
-def _series(system: System, several_models: bool, both_presets: bool) -> str:
-    result, method = system.results[0], str(system.run.get("method") or "model")
-    if counterparts.built_in_method(system.run):
-        method = (
-            "fewshot recipe" if system.preset == counterparts.FEWSHOT_PRESET else _METHODS.get(method, method.upper())
-        )
-    origin = system.run.get("origin") or {}
-    parts = [
-        "imported" if origin.get("imported") else method,
-        both_presets and system.preset in counterparts.PAPER_FEWSHOT_PRESETS and system.preset,
-        (several_models or origin) and counterparts.model_name(result),
-        *counterparts.variants(result),
-        counterparts.partly_trained(result) and f"{system.train_rows or 0:,} pairs",
-        system.run.get("continued_from") and "fine-tuned",
-        system.run.get("export"),
-        result["test"].get("calibrated") and "calibrated",
-        result["test"].get("threshold") and "with a threshold",
-        result["test"].get("answers") == "vocabulary" and "whole vocabulary",
-    ]
-    return ", ".join(part for part in parts if part)
-
-
-def _differing_settings(system: System, namesakes: list[System]) -> str:
-    text = counterparts.describe_settings(system.settings_unlike(namesakes))
-    return text if len(text) <= 50 else ""
+    keys = (
+        "task",
+        "method",
+        "own_method",
+        "model",
+        "preset",
+        "shots",
+        "changed",
+        "origin",
+        "sources",
+        "by_hand",
+        "export",
+    )
+    # Away from its run, a result of version 2 knows its prompt only by a digest of the task file.
+    prompt = run.get("prompt", result.get("basis", {}).get("task"))
+    return [*(run.get(key) for key in keys), prompt, settings, data]

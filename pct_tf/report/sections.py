@@ -13,7 +13,9 @@ from pct_tf.report.pooling import gather_systems
 from pct_tf.report.systems import System
 
 _DATASETS = {"xnli": "XNLI", "pawsx": "PAWS-X", "snli": "SNLI", "multinli": "MultiNLI"}
-_METHOD_ORDER = {method: place for place, method in enumerate(("ft", "dp", "sp", "mp", "pct", "bilstm", "attention"))}
+_METHOD_ORDER = {
+    method: place for place, method in enumerate(("ft", "dp", "sp", "mp", "pct", "cloze", "bilstm", "attention"))
+}
 
 
 @dataclass(frozen=True)

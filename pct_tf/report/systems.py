@@ -12,6 +12,7 @@ from pct_tf.analysis.scoring import collapsed_groups, mean_of_known
 from pct_tf.analysis.statistics import accuracy_interval, resampled_means
 from pct_tf.report import counterparts
 from pct_tf.report.counterparts import Counterpart
+from pct_tf.settings.method import LEXICAL_METHODS
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,8 @@ class System:
     run_names: tuple[str, ...]
     # The name without its K, which the points of one curve over K share.
     series: str = ""
+    # Notes on how it differs from systems of the same method, where its name has no room for that.
+    distinctions: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -41,6 +44,11 @@ class System:
     @property
     def preset(self) -> str:
         return self.run.get("preset") or ""
+
+    @property
+    def recipe(self) -> str:
+        """What systems must share to be ranked: their preset. Those of the word-vector models count as one."""
+        return "word vectors" if counterparts.built_in_method(self.run) in LEXICAL_METHODS else self.preset
 
     @property
     def run(self) -> dict[str, Any]:
@@ -78,7 +86,7 @@ class System:
         if self.collapsed:
             who = "At least one seed gave" if len(self.results) > 1 else "Gave"
             notes.append(f"{who} one label to nearly every pair in {', '.join(self.collapsed)}.")
-        return list(dict.fromkeys(notes))
+        return list(dict.fromkeys([*notes, *self.distinctions]))
 
     def settings_unlike(self, others: Sequence["System"]) -> dict[str, Any]:
         """The settings that all its seeds share, and in which some other system differs."""
@@ -158,7 +166,8 @@ def seed_of(result: Result) -> int:
 
 
 def settings_of(run: dict[str, Any]) -> dict[str, Any]:
-    """A run's settings but for its seed, with the class and settings of a user's method."""
+    """A run's settings but for its seed, with the class, code and settings of a user's method."""
     own = run.get("own_method") or {}
     values = {**(run.get("settings") or {}), **(own.get("settings") or {}), "class": own.get("class")}
+    values |= {"code": own.get("code")}
     return {key: value for key, value in values.items() if key != "seed"}

@@ -39,7 +39,7 @@ class TextTable:
 
     @property
     def bold_key(self) -> list[str]:
-        key = "Bold is the best of these systems, among those with the same K if they have one."
+        key = "Bold is the best of these systems, among those with the same preset and K."
         if any(NO_EQUAL in note for note in self.footnotes):
             key += " One that began as a trained classifier does not compete."
         return [key] if self.bold else []
@@ -123,10 +123,12 @@ def _accuracies(section: Section, system: System) -> list[str]:
 
 
 def _best(systems: dict[int, System], column: int, figure: Callable[[System], float]) -> set[tuple[int, int]]:
-    """Find the cells with the highest figure, as printed, at each K that has rivals. `systems` is by row."""
+    """Find the cells with the highest figure, as printed, for each recipe and K with rivals. `systems` is by row."""
     cells, systems = set(), {row: system for row, system in systems.items() if not system.has_head_start}
-    for shots in {system.shots for system in systems.values()}:
-        rivals = {row: float(percent(figure(system))) for row, system in systems.items() if system.shots == shots}
+    for kind in {(system.recipe, system.shots) for system in systems.values()}:
+        rivals = {
+            row: float(percent(figure(each))) for row, each in systems.items() if (each.recipe, each.shots) == kind
+        }
         if len(rivals) > 1:
             cells |= {(row, column) for row, value in rivals.items() if value == max(rivals.values())}
     return cells

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from pct_tf import analysis
 from pct_tf.analysis.results import Result
+from pct_tf.errors import DamagedFile
 from pct_tf.progress import notice
 from pct_tf.run.folder import RunFolder
+from pct_tf.run.summary import prompt_summary
 from pct_tf.storage import write_json
 
 Basis = dict[str, object]
@@ -56,7 +58,10 @@ def changes(result: Result, folder: RunFolder, now: Basis) -> list[str]:
 
 
 def is_current(path: Path, result: Result, bases: dict[Path, Basis]) -> bool:
-    """Whether a result file still describes its run; with a notice if not. `bases` keeps each run's, for reuse."""
+    """Whether a result file still describes its run; with a notice if not. If so, it gains any prompt that it lacks.
+
+    `bases` keeps each run's, for reuse.
+    """
     folder = RunFolder(path.resolve().parent.parent)
     if path.resolve().parent != folder.evaluations or not folder.has_record():
         return True
@@ -64,6 +69,9 @@ def is_current(path: Path, result: Result, bases: dict[Path, Basis]) -> bool:
         bases[folder.path] = run_basis(folder)
     if changed := changes(result, folder, bases[folder.path]):
         notice(f"left out {path}: {' and '.join(changed)} changed after it was scored. Evaluate it again.")
+    elif "prompt" not in result["run"]:  # as in versions 1 and 2
+        with suppress(DamagedFile):
+            result["run"] |= prompt_summary(folder)
     return not changed
 
 

@@ -20,6 +20,7 @@ from pct_tf.progress import notice
 from pct_tf.run.basis import Basis, changes, digest, remember_weights, run_basis
 from pct_tf.run.calibration import Calibration
 from pct_tf.run.folder import RunFolder
+from pct_tf.run.summary import prompt_summary, run_summary
 from pct_tf.run.threshold import Threshold, decide
 from pct_tf.tasks import Task
 
@@ -162,6 +163,7 @@ def _stored_result(path: Path, folder: RunFolder, basis: Basis) -> dict[str, Any
         notice(f"{path} does not record which weights it is of, so these pairs are scored again.")
         return None
     notice(f"these pairs were scored before: the result is read from {path}. {option('rescore', True)} scores again.")
+    result["run"] |= prompt_summary(folder)  # which results of versions 1 and 2 lack
     return result
 
 
@@ -181,32 +183,6 @@ def _name(table: pd.DataFrame, test: dict[str, Any], calibration: Calibration) -
     identity = json.dumps([table_hash(table), table["group"].unique().tolist(), test, calibration.offsets])
     words = [test["source"], test["split"] if test["source"] != "file" else None, test["scenario"], test["sample"]]
     return "-".join([*(str(word) for word in words if word), hashlib.sha256(identity.encode()).hexdigest()[:8]])
-
-
-def run_summary(folder: RunFolder) -> dict[str, Any]:
-    """What a result says of its run. Results get published, so of a path only its last name is given."""
-    record, settings, task = folder.record(), folder.settings(), folder.task()
-    values = settings.to_json()
-    for name in ("model", "continue_from", "vectors"):
-        if values[name] and (name != "model" or Path(values[name]).is_absolute() or Path(values[name]).exists()):
-            values[name] = Path(values[name]).name
-    continued_from = values.pop("continue_from")
-    return {
-        "name": folder.path.resolve().name,
-        "task": task.name,
-        "method": settings.method.name,
-        "own_method": settings.method.to_record(),
-        "model": None if settings.method.is_lexical else values["model"],
-        "seed": settings.seed,
-        "shots": settings.shots,
-        "settings": values,
-        "continued_from": continued_from,
-        **{
-            name: record.get(name)
-            for name in ("preset", "changed", "data", "train_seconds", "peak_memory_gb", "hardware")
-        },
-        **({"origin": record["origin"]} if record.get("origin") else {}),
-    }
 
 
 def _predictions(

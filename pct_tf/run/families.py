@@ -11,6 +11,7 @@ from pct_tf.lexical.setup import read_table_and_weights
 from pct_tf.models.classifier import Classifier
 from pct_tf.nli.setup import make_nli_setup
 from pct_tf.run.folder import RunFolder
+from pct_tf.run.model_files import files_digest
 from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Task
 
@@ -69,6 +70,17 @@ def origin_of(settings: Settings, earlier: RunFolder | None) -> dict[str, Any] |
         if is_classifier or settings.method.reads_out
         else None
     )
+
+
+def source_digests(settings: Settings, earlier: RunFolder | None) -> dict[str, str]:
+    """Digest a local model or folder of vectors, since results know a folder only by its last name."""
+    if earlier:
+        return earlier.record().get("sources") or {}
+    name = "vectors" if settings.method.is_lexical else "model"
+    folder = Path(settings.vectors or "" if name == "vectors" else checkpoint_of(settings.model))
+    patterns = ("*.vec*",) if name == "vectors" else ("*.safetensors", "*.model")
+    files = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    return {name: files_digest(files)} if files else {}
 
 
 def public_name(model: str) -> str:

@@ -19,6 +19,7 @@ from pct_tf.errors import DamagedFile, InputError, option
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.model_files import find_damage, weights_digest
 from pct_tf.settings.method import Method
+from pct_tf.settings.presets import with_true_name
 from pct_tf.settings.settings import Settings, from_mapping
 from pct_tf.storage import (
     PARTIAL_PREFIX,
@@ -31,8 +32,8 @@ from pct_tf.storage import (
 )
 from pct_tf.tasks import Task, load_task, task_to_toml
 
-# docs/formats.md lists the keys that version 2 adds to run.json. Version 1 reads as if they were null.
-FORMAT_VERSION = 2
+# docs/formats.md lists the keys that each version adds to run.json. An earlier one reads as if they were null.
+FORMAT_VERSION = 3
 _LOCK = ".lock"
 _TRAIN_AGAIN = "Run its training command again"
 
@@ -92,10 +93,16 @@ class RunFolder:
         values = record["settings"]
         if own := record.get("own_method"):
             values = {**values, "method": Method.from_record(values["method"], own)}
-        return from_mapping(Settings, values)
+        settings = from_mapping(Settings, values)
+        if record["format_version"] < 3:  # these also gave the name pct to a run with no KL term
+            with suppress(InputError):
+                return with_true_name(load_task(self.task_file), settings)
+        return settings
 
     def is_imported(self) -> bool:
-        return bool((self.record().get("origin") or {}).get("imported"))
+        """Whether `import_model` made the run, so that no command can train it again."""
+        record = self.record()
+        return bool((record.get("origin") or {}).get("imported") or record.get("by_hand"))
 
     def state(self) -> str:
         """`new`, `training`, `trained`, or `no weights` for a trained run that lacks them."""

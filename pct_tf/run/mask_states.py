@@ -1,13 +1,14 @@
 """The hidden states that Figure 3 of the paper draws."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pct_tf import corpus
 from pct_tf.errors import InputError
+from pct_tf.run.evaluation import Request
 from pct_tf.run.trained import Trained
 from pct_tf.settings.method import Method
 
@@ -16,11 +17,10 @@ PAIRS_A_LANGUAGE = 200
 _CLOSE_UP = ("en", "ar", "ur")
 
 
-def mask_states(
-    runs: Sequence[Trained], data_dir: str | Path, sample: int
-) -> list[tuple[str, pd.DataFrame, np.ndarray]]:
+def mask_states(runs: Sequence[Trained], source: str | Path, sample: int) -> list[tuple[str, pd.DataFrame, np.ndarray]]:
     """For each run: a title, the test pairs, and their states at the mask. The pairs are the same for all.
 
+    `source` is a file of pairs, or the folder of the task's benchmark.
     Every language is asked in its own template, as in the paper, where DP's Arabic and Urdu stand apart.
     """
     task = runs[0].task
@@ -30,7 +30,8 @@ def mask_states(
             raise InputError(f"{run.folder.path} is a {run.settings.method.name} run, which has no mask.")
         if (run.task.benchmark, run.task.labels) != (task.benchmark, task.labels):
             raise InputError(f"{runs[0].folder.path} and {run.folder.path} are runs of different tasks.")
-    pairs = corpus.load_scenario(task, data_dir, "test", "transfer", sample=5 * sample).pairs
+    request = Request(source) if Path(source).is_file() else Request(data_dir=source)
+    pairs = replace(request, sample=5 * sample).load(task)[0]
     groups = [
         rows if language in _CLOSE_UP else rows.sample(min(sample, len(rows)), random_state=0)
         for language, rows in pairs.groupby("group", sort=False)

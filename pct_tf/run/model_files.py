@@ -38,11 +38,15 @@ def weights_digest(model: Path, remembered: Path, has_weights: bool) -> dict[str
     stamps = file_stamps(_files(model))
     if stamps == before["stamps"] or not has_weights:
         return dict(before)
+    return {"digest": files_digest(_files(model)), "stamps": stamps}
+
+
+def files_digest(paths: Iterable[Path]) -> str:
     digest = hashlib.sha256()
-    for path in _files(model):
+    for path in paths:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
-    return {"digest": digest.hexdigest()[:16], "stamps": stamps}
+    return digest.hexdigest()[:16]
 
 
 def _files(model: Path) -> list[Path]:

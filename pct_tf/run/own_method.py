@@ -3,16 +3,21 @@
 import importlib
 import os
 import sys
+from dataclasses import replace
 
 from pct_tf.devices.strategy import load_tensorflow
 from pct_tf.errors import InputError
+from pct_tf.run.code_digest import code_digest
 from pct_tf.settings.method import Method, as_method
 
 
 def find_method(method: str | Method, strategy: str) -> Method:
     """A Method as it is, a built-in one by name, or NAME from a module on Python's path or in the current folder."""
-    if not isinstance(method, str) or ":" not in method:
-        return as_method(method)
+    found = as_method(_imported(method, strategy) if isinstance(method, str) and ":" in method else method)
+    return replace(found, code=code_digest(found.model)) if found.model and not found.code else found
+
+
+def _imported(method: str, strategy: str) -> Method:
     module_name, _, name = method.partition(":")
     if not all(word.isidentifier() for word in (*module_name.split("."), name)) or module_name.endswith(".py"):
         raise InputError(f"{method!r} is not of the form MODULE:NAME. For METHOD in ideas/js.py, give ideas.js:METHOD.")
@@ -26,4 +31,4 @@ def find_method(method: str | Method, strategy: str) -> Method:
         raise InputError(f"cannot import {module_name} from {os.getcwd()} or Python's path: {error}.") from error
     if not isinstance(found, Method):
         raise InputError(f'{method} is not a Method. In that module, write: {name} = pct_tf.Method("NAME", SUBCLASS)')
-    return as_method(found)
+    return found

@@ -40,7 +40,9 @@ class Trained:
         self._predictor = predictor
         if method is not None:
             given, stored = find_method(method, self.strategy), self.settings.method
-            if (given.name, given.to_record()) != (stored.name, stored.to_record()):
+            if given.is_pct_or_cloze and stored.is_pct_or_cloze:
+                given = stored
+            if not given.is_same(stored):
                 raise InputError(f"{self.folder.path} was trained with {stored.summary}, not with {given.summary}.")
             self.settings = dataclasses.replace(self.settings, method=given)
 
@@ -56,6 +58,12 @@ class Trained:
     @property
     def is_chief(self) -> bool:
         return is_chief(self.strategy)
+
+    @property
+    def edited_code(self) -> str | None:
+        """The digest of the user's class as it was given, if that is not the code that trained the run."""
+        given, stored = self.settings.method.code, self.folder.settings().method.code
+        return given if stored and given != stored else None
 
     def calibration(self) -> Calibration:
         calibration = Calibration.read(self.folder.calibration, len(self.task.labels))

@@ -27,11 +27,13 @@ class Method:
     # The rest is for the package itself.
     # A user's class is known by this name, also where a run is opened without it.
     class_name: str = ""
+    # A digest of that class's code. Empty in a run of format version 1 or 2.
+    code: str = ""
     # "masked-lm", "classifier" or "read-out" for a transformer; "bilstm" or "attention" over word vectors.
     kind: str = "masked-lm"
     # The prompt to use, "soft" or "mixed". Soft tokens are inserted if it has none.
     prompt: str | None = None
-    # Its default presets for few pairs and for many, where they are not PCT's.
+    # Its default presets for a small file and for many pairs, where they are not PCT's.
     fewshot_preset: str | None = None
     fullshot_preset: str | None = None
     description: str = "a variant of PCT (Qi et al. 2022)"
@@ -59,6 +61,11 @@ class Method:
         return self.kind in ("bilstm", "attention")
 
     @property
+    def is_pct_or_cloze(self) -> bool:
+        """These two are one model. A run's settings decide which name it gets: see `presets.with_true_name`."""
+        return self.name in ("pct", "cloze") and not self.class_name
+
+    @property
     def has_mask(self) -> bool:
         return self.kind == "masked-lm"
 
@@ -76,12 +83,24 @@ class Method:
         """What a run stores of a user's method beside its name. It never names a module."""
         if not self.class_name:
             return None
-        return {"class": self.class_name, "settings": self.settings, "cross_lingual": self.cross_lingual}
+        record = {"class": self.class_name, "settings": self.settings, "cross_lingual": self.cross_lingual}
+        return record | ({"code": self.code} if self.code else {})
+
+    def is_same(self, other: "Method") -> bool:
+        """Whether the two have the same name, class and settings. Their code may differ."""
+        return all(
+            getattr(self, key) == getattr(other, key) for key in ("name", "class_name", "settings", "cross_lingual")
+        )
 
     @classmethod
     def from_record(cls, name: str, record: Mapping[str, Any]) -> "Method":
         """A user's method without its class."""
-        return cls(name, None, record["settings"], cross_lingual=record["cross_lingual"], class_name=record["class"])
+        known = {
+            "cross_lingual": record["cross_lingual"],
+            "class_name": record["class"],
+            "code": record.get("code", ""),
+        }
+        return cls(name, None, record["settings"], **known)
 
 
 def _baseline(name: str, description: str, **traits: Any) -> Method:
@@ -92,6 +111,7 @@ METHODS = {
     method.name: method
     for method in (
         Method("pct", description="prompt learning from cross-lingual templates (PCT; Qi et al. 2022)"),
+        Method("cloze", description="a cloze question, and no KL term"),
         _baseline("ft", "plain fine-tuning with a classification head", kind="classifier"),
         _baseline("dp", "a discrete prompt (Zhao and Schütze 2021)"),
         _baseline("sp", "a soft prompt (Zhao and Schütze 2021)", prompt="soft"),
@@ -111,7 +131,8 @@ METHODS = {
     )
 }
 # Those that Qi et al. compare.
-TRANSFORMER_METHODS = tuple(name for name, method in METHODS.items() if not (method.is_lexical or method.reads_out))
+PAPER_METHODS = ("pct", "ft", "dp", "sp", "mp")
+TRANSFORMER_METHODS = (*PAPER_METHODS, "cloze")
 LEXICAL_METHODS = tuple(name for name, method in METHODS.items() if method.is_lexical)
 
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pct_tf.errors import InputError, option, unknown
-from pct_tf.settings.method import as_method
+from pct_tf.settings.method import METHODS, as_method
 from pct_tf.settings.settings import NLI_MODEL, Settings, from_mapping
 from pct_tf.settings.sizing import FEW_PAIRS, MANY_PAIRS
 from pct_tf.tasks import Task
+from pct_tf.tasks.edits import passes_over_edits
 
 # The paper has one recipe for its base model, with 12 layers, and another for its large ones, with 24.
 _LARGE_LAYERS = 24
@@ -86,8 +87,10 @@ PRESETS: dict[str, Mapping[str, Any]] = {
 _NOT_INHERITED = ("shots", "max_train", "train_languages", "corpus", "scenario", "hold_out")
 # A value given for the first of these is meant as it stands, so it turns the second off.
 _OVERRULED = {"match_share": "fit_match_share", "precision": "auto_bfloat16"}
-# Settings that matter only where a pair is asked in two templates, as the `fewshot` recipe seldom does.
+# Settings that matter only where a pair is asked in two templates.
 _OF_TWO_QUESTIONS = {"consistency_weight", "template_sampling"}
+# The prompt of the `fewshot` recipe for a run that asks for two questions.
+_TWO_QUESTION_PROMPT = "answer"
 # Every report shows these, so they never count as changes to a preset.
 _ALWAYS_SHOWN = ("seed", "method", "model", "shots", "continue_from", "vectors")
 
@@ -102,9 +105,11 @@ def default_preset(
 ) -> str:
     """The preset of a run that names none. `own_pairs` is the size of the user's file, if there is one."""
     method = as_method(overrides.get("method", "pct" if task.has_prompt else "nli"))
-    is_plain_pct = method.name == "pct" and not _OF_TWO_QUESTIONS & overrides.keys()
-    if "shots" in overrides or (own_pairs is not None and own_pairs <= (MANY_PAIRS if is_plain_pct else FEW_PAIRS)):
-        return method.fewshot_preset or ("paper-fewshot" if own_pairs is None else "fewshot")
+    is_plain = method.is_pct_or_cloze and not _OF_TWO_QUESTIONS & overrides.keys()
+    if own_pairs is None and "shots" in overrides:
+        return method.fullshot_preset or "authors-fewshot"
+    if own_pairs is not None and ("shots" in overrides or own_pairs <= (MANY_PAIRS if is_plain else FEW_PAIRS)):
+        return method.fewshot_preset or "fewshot"
     if method.fullshot_preset:
         return method.fullshot_preset
     if "model" in overrides and count_layers(overrides["model"]) >= _LARGE_LAYERS:
@@ -122,9 +127,19 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
     method = as_method(overrides.get("method", values.get("method", "pct")))
     if method.prompt and not earlier:
         values["prompt"] = method.prompt
-    # A preset's prompt is a preference: a task that lacks it is asked in its own words.
-    if values.get("prompt") not in task.prompts:
+    asks_for_two = _OF_TWO_QUESTIONS & overrides.keys() or ("method" in overrides and method.name != "cloze")
+    if preset == "fewshot" and asks_for_two and method.cross_lingual and _templates(task, values["prompt"]) < 2:
+        values["prompt"] = _TWO_QUESTION_PROMPT
+    # A preset's prompt is a preference: a task that lacks it, or whose edits it ignores, is asked in its own words.
+    name = values.get("prompt", "")
+    if name not in task.prompts or (not (earlier and name == earlier.prompt) and passes_over_edits(task, name)):
         values.pop("prompt", None)
+    if (
+        "method" in overrides
+        and method == METHODS["cloze"]
+        and _templates(task, {**values, **overrides}.get("prompt")) > 1
+    ):
+        values["consistency_weight"] = 0.0
     values |= {other: False for name, other in _OVERRULED.items() if name in overrides}
     settings = from_mapping(Settings, {**values, **overrides})
     if method.has_mask and not task.has_prompt:
@@ -139,18 +154,37 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
                 f"{option('match_share')} needs a cloze method, and {{mask}} between the sentences in every template."
             )
         settings = dataclasses.replace(settings, match_share=0.0)
-    if earlier and (method.name, settings.model) != (earlier.method.name, earlier.model):
+    if earlier and not (
+        settings.model == earlier.model
+        and (method.name == earlier.method.name or (method.is_pct_or_cloze and earlier.method.is_pct_or_cloze))
+    ):
         raise InputError(
             f"{settings.continue_from} is a {earlier.method.name} run of {earlier.model}, "
             "and can only be continued as one."
         )
-    return settings
+    return with_true_name(task, settings)
+
+
+def with_true_name(task: Task, settings: Settings) -> Settings:
+    """Name the method `pct` if the run has both questions and the KL term, and `cloze` if it lacks either."""
+    if not settings.method.is_pct_or_cloze:
+        return settings
+    is_pct = settings.consistency_weight > 0 and _templates(task, settings.prompt) > 1
+    return dataclasses.replace(settings, method=METHODS["pct" if is_pct else "cloze"])
+
+
+def _templates(task: Task, prompt: str | None) -> int:
+    """Count the templates of the named prompt or, if the task lacks it, of the default one."""
+    return len(task.prompts.get(prompt or "", task.prompt()).templates)
 
 
 def changed_settings(task: Task, preset: str | None, settings: Settings) -> dict[str, Any]:
     """The settings in which a run differs from its preset."""
-    plain = resolve(task, preset, {name: getattr(settings, name) for name in _ALWAYS_SHOWN}).to_json()
-    return {name: value for name, value in settings.to_json().items() if value != plain[name]}
+    shown = {name: getattr(settings, name) for name in _ALWAYS_SHOWN}
+    if settings.method.is_pct_or_cloze and "method" not in PRESETS.get(preset or "", {}):
+        del shown["method"]  # the name follows from the changes, and must not hide them
+    plain = resolve(task, preset, shown).to_json()
+    return {name: value for name, value in settings.to_json().items() if name != "method" and value != plain[name]}
 
 
 def as_begun(settings: Settings, begun: Settings, asked_for: Collection[str]) -> Settings:

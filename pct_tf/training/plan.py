@@ -16,7 +16,7 @@ from pct_tf.errors import DamagedFile, InputError, import_extra, option
 from pct_tf.nli.setup import check_pair_counts
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, read_with_task
 from pct_tf.progress import muted_notices
-from pct_tf.run.families import origin_of
+from pct_tf.run.families import origin_of, source_digests
 from pct_tf.run.folder import RunFolder, overwrite_option, task_hash
 from pct_tf.run.own_method import find_method
 from pct_tf.run.replacement import finish_replacement, staging_folder
@@ -60,11 +60,15 @@ class RunPlan:
     def check_same_run(self, data: TrainingData | None) -> None:
         """Refuse a folder whose run has other settings, another task or, if `data` is given, other pairs."""
         folder, task, settings = self.folder, self.task, self.settings
-        record, begun = folder.record(), folder.settings()
-        before, now = ({**each.to_json(), "own_method": each.method.to_record()} for each in (begun, settings))
+        record, begun = folder.record(), presets.with_true_name(task, folder.settings())
+        before, now = begun.to_json(), settings.to_json()
         differences = [
             f"{name} is {before[name]!r} there and {now[name]!r} now" for name in now if before[name] != now[name]
         ]
+        if begun.method.name == settings.method.name and not begun.method.is_same(settings.method):
+            differences.append(f"own_method is {begun.method.to_record()} there and {settings.method.to_record()} now")
+        elif begun.method.code and settings.method.code not in ("", begun.method.code):
+            differences.append(f"the code of {settings.method.class_name} has changed")
         stored_task = record.get("task_hash")
         with suppress(DamagedFile):
             stored_task = stored_task or task_hash(folder.task(), begun)
@@ -86,6 +90,7 @@ class RunPlan:
             "preset_was_named": self.preset_was_named,
             "implied": self.implied,
             "origin": origin_of(self.settings, self.earlier),
+            "sources": source_digests(self.settings, self.earlier),
             "settings": self.settings.to_json(),
             "own_method": self.settings.method.to_record(),
             "changed": presets.changed_settings(self.task, self.preset, self.settings),

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pct_tf.backbone.pretrained import read_config
-from pct_tf.errors import option
+from pct_tf.errors import InputError, option
 from pct_tf.nli.setup import check_label_count
 from pct_tf.progress import notice
 from pct_tf.run.families import checkpoint_of
@@ -52,14 +52,27 @@ def choose_recipe(
     if not begun:
         is_sized = recipe.method.reads_out or (own_train is not None and not named and not earlier)
         if is_sized:
-            implied = sized_settings(presets.resolve(task, preset, {"method": recipe.method}, None), pair_count)
+            implied = sized_settings(presets.resolve(task, preset, {"method": recipe.method}), pair_count)
         implied |= _implied_by_dev_share(recipe, own_train, own_dev) if "dev_share" in overrides else {}
         implied = {name: value for name, value in implied.items() if name not in overrides}
     settings = dataclasses.replace(recipe, **implied)
     preset = preset or (earlier.record()["preset"] if earlier else None)
     if resumed and begun["preset"] == preset and (named or not earlier):
         settings = presets.as_begun(settings, resumed.settings(), {*overrides, *begun["changed"]})
+        settings = presets.with_true_name(task, settings)
+    if not begun and "method" in overrides and overrides["method"].name != settings.method.name:
+        _explain_name(task, settings)
     return preset, implied, settings
+
+
+def _explain_name(task: Task, settings: Settings) -> None:
+    """For a new run that was asked for as `pct` and is `cloze`, or the reverse."""
+    if len(task.prompt(settings.prompt).templates) < 2:
+        raise InputError(
+            f"PCT asks each pair in two languages' templates, and the prompt {settings.prompt} of {task.name} has one. "
+            f"Add a template, such as templates.de, or train with one question: {option('method', 'cloze')}."
+        )
+    notice(f"the KL term's weight is {settings.consistency_weight:g}, so this run is named {settings.method.name}.")
 
 
 def _pair_count(task: Task, overrides: Mapping[str, Any], own_train: pd.DataFrame | None) -> int:

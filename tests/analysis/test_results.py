@@ -56,7 +56,7 @@ def test_runs_files_and_folders_are_read_once_each(tmp_path, result_of, caplog):
     [
         (lambda result: json.dumps(result)[:-9], "not valid JSON.*Delete it.*pct evaluate"),
         (lambda result: "", "empty.*Delete it.*pct evaluate"),
-        (lambda result: json.dumps({**result, "format_version": 3}), "Upgrade"),
+        (lambda result: json.dumps({**result, "format_version": 99}), "Upgrade"),
         (lambda result: json.dumps({**result, "pairs": None}), "no 'pairs'"),
         (lambda result: json.dumps({**result, "pairs": {}}), "damaged.*Delete it"),
     ],

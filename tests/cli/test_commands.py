@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import tomllib
 from importlib import metadata
@@ -156,3 +157,4 @@ def test_demo(tiny_model, tmp_path, capsys):
     assert "no benchmark" in shown
     assert all(f"\n{language} " in shown for language in load_task("xnli").prompt().templates)
     assert shown.count("->") == 5
+    assert re.search(r"epoch +English question +second question +KL term\n +1( +\d+\.\d+){3}\n", shown)

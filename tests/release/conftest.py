@@ -9,7 +9,7 @@ import pytest
 
 from tests.processes import CHECKOUT
 from tests.release.stored import Stored
-from tests.release.versions import RELEASE, Version
+from tests.release.versions import RELEASE, SECOND_RELEASE, Version
 
 
 @pytest.fixture(scope="session")
@@ -27,16 +27,24 @@ def environment(tmp_path_factory):
         }
 
 
-@pytest.fixture(scope="session")
-def release(environment, tmp_path_factory):
+def checked_out(commit, environment, checkout):
     git = ["git", "-C", CHECKOUT]
-    if subprocess.run([*git, "cat-file", "-e", f"{RELEASE}^{{commit}}"], capture_output=True).returncode:
-        pytest.skip(f"the release, commit {RELEASE}, is not in this clone: run `git fetch --unshallow`")
-    checkout = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output([*git, "archive", RELEASE]))) as archive:
+    if subprocess.run([*git, "cat-file", "-e", f"{commit}^{{commit}}"], capture_output=True).returncode:
+        pytest.skip(f"the release, commit {commit}, is not in this clone: run `git fetch --unshallow`")
+    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output([*git, "archive", commit]))) as archive:
         archive.extractall(checkout, filter="data")
     with closing(Version(checkout, environment)) as version:
         yield version
+
+
+@pytest.fixture(scope="session")
+def release(environment, tmp_path_factory):
+    yield from checked_out(RELEASE, environment, tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture(scope="session")
+def second_release(environment, tmp_path_factory):
+    yield from checked_out(SECOND_RELEASE, environment, tmp_path_factory.mktemp("second-release"))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,11 @@ class Made:
     then: tuple[str, ...] = ()
     needs: str | None = None
 
+    @property
+    def upgraded(self):
+        """The command after the step in CHANGELOG.md."""
+        return self.command.replace("run_fewshot.py", "run_fewshot.py --preset paper-fewshot")
+
 
 def _trained(name, flags, *then, needs=None):
     command = f"pct train --out runs/{name} --learning-rate 0.003 --checkpoint-every 5 {flags}"

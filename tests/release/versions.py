@@ -7,7 +7,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-RELEASE = "c26f20b"
+# The commits that wrote format versions 1 and 2.
+RELEASE, SECOND_RELEASE = "c26f20b", "3c7ab50"
 
 
 class Version:

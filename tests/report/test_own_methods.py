@@ -25,7 +25,7 @@ def test_a_users_method_is_pooled_only_with_its_own_seeds(result_of):
 @pytest.mark.parametrize("name", ["myJS", "pct", "bilstm"])
 @pytest.mark.parametrize(("preset", "baseline"), [("paper-fewshot", "PCT"), ("fewshot", "fewshot recipe")])
 def test_it_keeps_its_name_has_no_published_row_and_is_tested_against_pct(result_of, name, preset, baseline):
-    results = [result_of(seed=2, preset=preset, **own(name)), result_of(), result_of(preset="fewshot")]
+    results = [result_of(seed=2, preset=preset, **own(name)), result_of(), result_of(preset="fewshot", method="cloze")]
     (section,) = build_report([*results, result_of(method="ft", preset="ft-fewshot")]).sections
     (comparison,) = (each for each in section.comparisons if each.system.name == f"{name}, K=16")
     assert comparison.system.counterpart is None
@@ -38,6 +38,6 @@ def test_its_loss_terms_are_kept_and_drawn(result_of):
     history = [{"step": step, "loss": 3.0, "_js $x$": step, **others} for step in range(1, 121)]
     result = result_of(history=history, **own())
     assert [row["_js $x$"] for row in result["history"][:2]] == [1.5, 3.5]
-    words = set(ElementTree.fromstring(loss_terms(build_report([result]).sections[0])).itertext())
+    words = set(ElementTree.fromstring(loss_terms(build_report([result]).sections[0], "svg")).itertext())
     assert {"_js $x$", "total"} <= words
     assert not words & others.keys()

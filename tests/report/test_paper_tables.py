@@ -21,8 +21,8 @@ BFLOAT16 = {"changed": {"precision": "bfloat16"}}
 ABLATIONS = {
     "PCT, authors-fewshot, no consistency loss, K=16": {"changed": {"consistency_weight": 0.0}},
     "PCT, authors-fewshot, source template, K=16": {"test": {"templates": "source"}},
-    "DP, authors-fewshot, one question, K=16": {"method": "dp"},
-    "DP, authors-fewshot, one question, own templates, K=16": {"method": "dp", "test": {"templates": "own"}},
+    "DP, authors-fewshot, K=16": {"method": "dp"},
+    "DP, authors-fewshot, own templates, K=16": {"method": "dp", "test": {"templates": "own"}},
 }
 
 
@@ -45,7 +45,9 @@ def test_ablations_are_tested_against_pct_with_their_own_preset(result_of, basel
         "PCT, paper-fewshot, K=16": "PCT, authors-fewshot, K=16",
         "PCT, paper-fewshot, no consistency loss, K=16": "PCT, paper-fewshot, K=16",
     }
-    published = [system for system in section.systems if system.counterpart]
+    published = [system for system in section.systems if system.counterpart and system.run["method"] == "pct"]
+    (dp,) = (system for system in section.systems if system.counterpart and system not in published)
+    assert "The preset is authors-fewshot; the published recipe is dp-fewshot." in dp.caveats
     assert {system.name for system in published} == {"PCT, authors-fewshot, K=16", "PCT, paper-fewshot, K=16"}
     assert not any("published recipe" in note for system in published for note in system.caveats)
 

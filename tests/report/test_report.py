@@ -7,6 +7,7 @@ from scipy import stats
 from pct_tf.analysis import read_results, write_result
 from pct_tf.errors import InputError
 from pct_tf.report import build_report, format_report
+from pct_tf.report.tables import section_tables
 
 FULL = {"shots": None, "preset": "paper-fullshot"}
 LARGE = {"shots": None, "preset": "paper-large", "model": "FacebookAI/xlm-roberta-large"}
@@ -190,13 +191,18 @@ def test_differences_are_tested_against_the_baseline(result_of, make_table):
 
 
 def test_the_default_baseline_is_plain_pct_at_the_same_k(result_of):
-    results = [
-        result_of(shots=shots, **run) for run in ({}, {"method": "dp", "preset": "dp-fewshot"}) for shots in (16, 32)
-    ]
+    results = [result_of(shots=shots, method=method) for method in ("pct", "dp") for shots in (16, 32)]
     comparisons = build_report(results).sections[0].comparisons
     pairs = [(each.system.name, each.baseline.name) for each in comparisons]
     assert pairs == [("DP, K=16", "PCT, K=16"), ("DP, K=32", "PCT, K=32")]
     assert [(each.interval, each.bootstrap_p) for each in comparisons] == [([0, 0], 1)] * 2
+
+
+def test_methods_under_different_recipes_are_neither_ranked_nor_tested_unasked(result_of):
+    results = [result_of(), result_of(method="dp", preset="dp-fewshot", seed=2)]
+    (section,) = build_report(results).sections
+    assert not section.comparisons and not section_tables(section)[0].bold
+    assert len(build_report(results, baseline="pct").sections[0].comparisons) == 1
 
 
 def test_systems_are_compared_on_the_languages_that_they_share(result_of, make_table):

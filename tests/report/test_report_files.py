@@ -13,6 +13,7 @@ from pct_tf.cli.main import main
 from pct_tf.errors import InputError
 from pct_tf.report import build_report, format_latex, format_markdown, format_report, write_report
 from pct_tf.report.formats import format_scores_csv
+from pct_tf.report.plots import dev_curves
 
 MARKUP = "<script>a</script> | *b* [c](d) \\input{e} $_^$ 5% & #\n\x1b[2J"
 
@@ -33,7 +34,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(tmp_path, marked_up):
     plots = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]*)', page)]
     by_language, by_shots, losses, confusion = (set(plot.itertext()) for plot in plots)
     assert {"=1+1", "<i>", "accuracy (%)"} <= by_language
-    assert "K, training pairs a label" in by_shots
+    assert "these runs" in by_shots
     assert "consistency" in losses
     assert {"$_^$", "<b>", "中文"} <= confusion
 
@@ -53,19 +54,34 @@ def test_the_command_writes_and_replaces_only_its_own_files(tmp_path, result_of,
     command = ["report", str(tmp_path / "run"), "--out", str(tmp_path / "out")]
     assert main(command) == 0
     assert "Qi et al., Table 1" in capsys.readouterr().out
-    first = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
-    assert sorted(first) == ["comparisons.csv", "report.html", "report.md", "report.tex", "scores.csv"]
+    first = {path.name: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
+    figures = {f"{name}.{suffix}" for name in ("by-language", "confusion") for suffix in ("pdf", "png")}
+    assert first.keys() == {"comparisons.csv", "report.html", "report.md", "report.tex", "scores.csv", *figures}
+    assert first["confusion.pdf"].startswith(b"%PDF") and first["confusion.png"].startswith(b"\x89PNG")
+    (tmp_path / "out/report.html").write_text("")  # as a disconnect from Drive may leave it
     english = next(csv.DictReader(io.StringIO(first["scores.csv"].decode())))
     assert float(english["difference"]) == pytest.approx(100 * result["languages"]["en"]["accuracy"] - 84.9, abs=1e-3)
 
     assert main([*command, "--format", "markdown"]) == 0
     assert capsys.readouterr().out.encode() == first["report.md"]
-    assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == first
+    assert {path.name: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")} == first
 
     (tmp_path / "out/scores.csv").write_text("mine")
     assert main(command) == 2
     assert "scores.csv exists" in capsys.readouterr().err
     assert (tmp_path / "out/scores.csv").read_text() == "mine"
+
+
+def test_the_dev_curve_is_drawn_and_a_later_report_keeps_no_stale_figure(tmp_path, result_of):
+    history = [{"step": step, "loss": 1 / step, "dev_accuracy": step / 10} for step in range(1, 9)]
+    report = build_report([result_of(history=history)])
+    assert {"dev accuracy (%)", "80"} <= set(ElementTree.fromstring(dev_curves(report.sections[0], "svg")).itertext())
+    assert tmp_path / "figures/dev.pdf" in write_report(report, tmp_path)
+    (tmp_path / "figures/dev.png").write_bytes(b"mine")
+    with pytest.raises(InputError, match=r"dev\.png exists"):
+        write_report(report, tmp_path)
+    write_report(build_report([result_of()]), tmp_path)
+    assert [path.name for path in tmp_path.glob("figures/dev.*")] == ["dev.png"]
 
 
 def test_the_command_gives_each_seed_on_request(tmp_path, result_of, capsys):

@@ -56,7 +56,9 @@ def test_a_kill_at_any_step_of_the_swap_is_completed_by_the_next_command(run, ti
     shutil.copytree(tmp_path / "new", replacement.staging_folder(RunFolder(run.path)).path)
 
     def dying(name, calls, last):
-        def call(*arguments, real=getattr(pathlib.Path, name), **options):
+        real = getattr(pathlib.Path, name)
+
+        def call(*arguments, **options):
             if next(calls) == last:
                 raise KeyboardInterrupt
             return real(*arguments, **options)

@@ -2,8 +2,10 @@
 
 import json
 import re
+import runpy
 import shlex
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,8 @@ from scipy.special import log_softmax
 
 import pct_tf
 from pct_tf.cli.main import main
+from pct_tf.models.dropout import Dropout
+from pct_tf.report import build_report
 from pct_tf.training import loop
 from tests import processes, tiny
 
@@ -48,6 +52,86 @@ def test_the_page_runs_as_written(page_folder, tiny_model, capsys):
 
     assert main(["export", "runs/js", "--to", "huggingface", "--out", "exported"]) == 0
     assert "js" not in sys.modules, "opening a run imports nothing"
+
+
+@pytest.fixture
+def ideas(page_folder):
+    (page_folder / "ideas.py").write_text(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
+    yield runpy.run_path("ideas.py")
+    sys.modules.pop("ideas", None)
+
+
+def first_batch(model, pairs=ROWS, **options):
+    return {name: values[0] for name, values in next(iter(pct_tf.make_dataset(pairs, model=model, **options))).items()}
+
+
+def test_the_pages_ideas_about_data_run_as_written(ideas, tiny_model, monkeypatch, capsys):
+    from experiments import run_fewshot
+
+    monkeypatch.setattr("experiments.runner.process.in_new_process", lambda name, function: function())
+    words = shlex.split(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1])[2:]
+    small = ["--model", str(tiny_model), "--seeds", "1", "--epochs", "1", "--sample", "3", "--languages", "en,de"]
+    assert run_fewshot.main([*words, *small]) == 0
+    report, (plain,) = capsys.readouterr().out, Path().glob("runs/fewshot/pct-*")
+    for name in ("third-view", "code-switched", "german-words"):
+        (folder,) = Path().glob(f"runs/fewshot/{name}-*")
+        assert re.search(rf"^{name}, K=16 .* PCT, K=16", report, re.MULTILINE)
+        assert tiny.largest_difference(folder, plain) > 0
+        assert json.loads((folder / "run.json").read_text())["needs_class"] == (name == "german-words")
+    run = pct_tf.load(folder, method="ideas:WORDS")
+    assert (run.export("export") / "saved_model.pb").exists()  # which compares its answers with the run's
+
+
+def test_a_third_view_gives_the_mean_of_two_pct_losses(ideas, tiny_model):
+    model, plain = (kind.from_pretrained(tiny_model) for kind in (ideas["ThirdView"], pct_tf.PCTModel))
+    part = first_batch(model)
+    assert part["slots"].shape[0] == 3 and np.any(part["templates"][1] != part["templates"][2])
+    twos = [plain.pair_losses({**part, "slots": tf.gather(part["slots"], [0, n])}, Dropout())[0] for n in (1, 2)]
+    for name, values in model.pair_losses(part, Dropout())[0].items():
+        np.testing.assert_allclose(values, (twos[0][name] + twos[1][name]) / 2, rtol=1e-4, atol=1e-6)
+
+
+def test_switched_text_reaches_the_model(ideas, tiny_model):
+    model = ideas["CodeSwitched"].from_pretrained(tiny_model)
+    text = model.setup.pretrained.tokenizer.encode("Mann")
+    ids = first_batch(model)["input_ids"].numpy().ravel().tolist()
+    assert 0 < sum(ids[at : at + len(text)] == list(text) for at in range(len(ids))) < len(ROWS)
+
+
+def test_a_languages_words_answer_only_its_questions(ideas, tiny_model):
+    own = ideas["GermanWords"].from_pretrained(tiny_model, whole_vocabulary=False)
+    german = {"extends": "xnli", "words": own.label_words("de")}
+    models = [own, pct_tf.PCTModel.from_pretrained(tiny_model), pct_tf.PCTModel.from_pretrained(tiny_model, german)]
+    ours, english, german = (
+        each.predict(pct_tf.make_dataset(ROWS.assign(language=["en", "de"] * 3), model=each, training=False), verbose=0)
+        for each in models
+    )
+    np.testing.assert_allclose(ours[::2], english[::2], atol=1e-5)
+    np.testing.assert_allclose(ours[1::2], german[1::2], atol=1e-5)
+    assert np.abs(english - german).min() > 1e-4
+
+
+def test_runs_from_before_and_after_an_edit_stay_apart(page_folder, tiny_model):
+    def train(out, seed):
+        sys.modules.pop("js", None)
+        return pct_tf.train("xnli", train=ROWS, model=tiny_model, epochs=1, method="js:METHOD", out=out, seed=seed)
+
+    source = page_folder / "js.py"
+    first = train("runs/first", 1).evaluate(ROWS)
+    source.write_text(f"# A comment.\nUNUSED = 1\n{source.read_text()}")
+    second = train("runs/second", 2).evaluate(ROWS)
+    source.write_text(source.read_text().replace("axis=-1) / 2", "axis=-1) / 20"))
+    with pytest.raises(pct_tf.InputError, match="the code of JSModel has changed"):
+        train("runs/first", 1)
+    third = train("runs/third", 3).evaluate(ROWS)
+    rescored = pct_tf.load("runs/first", method="js:METHOD").evaluate(ROWS)
+    old, new = (each["run"]["own_method"]["code"] for each in (first, third))
+    systems = build_report([first, second, third, rescored]).sections[0].systems
+    assert {system.name: len(system.results) for system in systems} == {
+        f"js, code={old}": 2,
+        f"js, code={new}": 1,
+        f"js, scored with code={new}": 1,
+    }
 
 
 @pytest.mark.slow

@@ -115,7 +115,7 @@ def test_a_label_with_no_pair_is_refused(tiny_model, tmp_path):
 
 
 def test_a_newer_run_format_is_refused(run):
-    RunFolder(run.path).update(format_version=3)
+    RunFolder(run.path).update(format_version=99)
     with pytest.raises(pct_tf.InputError, match="Upgrade"):
         pct_tf.load(run.path)
 
