@@ -19,25 +19,28 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs
+from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs, task_name
 from experiments.runner.grid import Job
+from pct_tf.tasks import load_task
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
     if shots := arguments.shots:
         few: dict[str, Any] = {"preset": "authors-fewshot", "shots": shots}
         return [
-            *seeded_jobs(arguments, f"pct-authors-k{shots}", [{}, {"templates": "source"}], **few),
+            *seeded_jobs(arguments, f"pct-authors-k{shots}", [{}, {"templates": "source"}], method="pct", **few),
             *seeded_jobs(arguments, f"pct-authors-no-kl-k{shots}", consistency_weight=0.0, **few),
             *seeded_jobs(arguments, f"dp-authors-k{shots}", [{}, {"templates": "own"}], method="dp", **few),
         ]
-    preset = "paper-fullshot"
-    return [
-        *seeded_jobs(arguments, "xnli-pct", [{}, {"templates": "source"}], preset=preset),
-        *seeded_jobs(arguments, "xnli-pct-no-kl", preset=preset, consistency_weight=0.0),
-        *seeded_jobs(arguments, "xnli-dp", [{}, {"templates": "own"}], preset=preset, method="dp"),
-        *seeded_jobs(arguments, "xnli-pct-mask-last", preset=preset, prompt="mask-last"),
+    task, preset = task_name(arguments), "paper-fullshot"
+    planned = [
+        *seeded_jobs(arguments, f"{task}-pct", [{}, {"templates": "source"}], preset=preset, method="pct"),
+        *seeded_jobs(arguments, f"{task}-pct-no-kl", preset=preset, consistency_weight=0.0),
+        *seeded_jobs(arguments, f"{task}-dp", [{}, {"templates": "own"}], preset=preset, method="dp"),
     ]
+    if "mask-last" in load_task(arguments.task).prompts:
+        planned += seeded_jobs(arguments, f"{task}-pct-mask-last", preset=preset, prompt="mask-last")
+    return planned
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -2,7 +2,9 @@
 
     python experiments/run_fewshot.py --drop-weights                 the whole table: 125 runs
     python experiments/run_fewshot.py --shots 16 --method pct --seeds 1,2,3 --sample 600
+    python experiments/run_fewshot.py --method dp --preset dp-fewshot        a baseline as Zhao and Schütze train it
 
+Every method trains by one recipe, so that the table compares methods.
 The paper's PCT: 43.1, 45.4, 48.6, 51.5 and 56.0 for K = 16, 32, 64, 128 and 256. At K = 16 it gives FT 33.7,
 DP 36.4, SP 38.8 and MP 33.7.
 Cost on two CPU cores: at K = 16 about 20 minutes a PCT run and half that a baseline, growing in step with K; then
@@ -25,37 +27,26 @@ from experiments.runner.command_line import (
     seeded_jobs,
 )
 from experiments.runner.grid import Job
-from pct_tf.settings.method import METHODS, TRANSFORMER_METHODS
-
-FOLDER_MARKS = {"authors-fewshot": "-authors", "paper-fewshot": ""}
+from pct_tf.settings.method import PAPER_METHODS
+from pct_tf.settings.presets import PRESETS
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    planned, methods = [], named_methods(arguments)
-    for shots, (name, method) in itertools.product(arguments.shots, methods.items()):
-        if name in METHODS and METHODS[name].fewshot_preset:
-            planned += seeded_jobs(arguments, f"{name}-k{shots}", method=method, shots=shots)
-            continue
-        # Each recipe has its own folders and its own row.
-        by_preset = {
-            preset: seeded_jobs(arguments, f"{name}{mark}-k{shots}", method=method, shots=shots, preset=preset)
-            for preset, mark in FOLDER_MARKS.items()
-        }
-        planned += by_preset[arguments.preset or "authors-fewshot"]
-        if not arguments.preset:
-            planned += [job for job in by_preset["paper-fewshot"] if (arguments.out / job.name).exists()]
+    planned, preset = [], arguments.preset
+    for shots, (name, method) in itertools.product(arguments.shots, named_methods(arguments).items()):
+        # Each recipe has its own folders. A baseline's own preset, or else paper-fewshot, adds nothing to their names.
+        plain = f"{name}-fewshot" if f"{name}-fewshot" in PRESETS else "paper-fewshot"
+        mark = "" if preset == plain else f"-{preset.removesuffix('-fewshot')}"
+        planned += seeded_jobs(arguments, f"{name}{mark}-k{shots}", method=method, shots=shots, preset=preset)
     return planned
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = experiment_parser(__doc__, "fewshot")
     parser.add_argument("--shots", type=number_list, default="16,32,64,128,256", help="default: 16,32,64,128,256")
-    add_method_flag(parser, TRANSFORMER_METHODS)
-    parser.add_argument(
-        "--preset",
-        choices=FOLDER_MARKS,
-        help="for PCT and your own methods (default: authors-fewshot, and any paper-fewshot runs that --out holds)",
-    )
+    add_method_flag(parser, PAPER_METHODS)
+    meaning = "the one recipe of all these methods (default: authors-fewshot)"
+    parser.add_argument("--preset", choices=PRESETS, default="authors-fewshot", metavar="NAME", help=meaning)
     arguments = parser.parse_args(argv)
     return run_experiment(arguments, lambda: jobs(arguments))
 

@@ -22,23 +22,23 @@ from experiments.runner.command_line import (
     named_methods,
     run_experiment,
     seeded_jobs,
+    task_name,
 )
 from experiments.runner.grid import Job
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    task, preset = arguments.task, arguments.preset
+    task, preset = task_name(arguments), arguments.preset
     name = f"{task}-{arguments.preset}" if arguments.preset else task
     return [
         job
         for method_name, method in named_methods(arguments).items()
-        for job in seeded_jobs(arguments, f"{name}-{method_name}", task=task, preset=preset, method=method)
+        for job in seeded_jobs(arguments, f"{name}-{method_name}", preset=preset, method=method)
     ]
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = experiment_parser(__doc__, "fullshot")
-    parser.add_argument("--task", choices=("xnli", "pawsx"), default="xnli", help="default: xnli")
     add_method_flag(parser, ["pct"])
     parser.add_argument("--preset", help="default: the paper's for the task and the model's size")
     arguments = parser.parse_args(argv)

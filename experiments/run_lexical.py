@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from experiments.dissertation import shared_space
 from experiments.dissertation.tables import format_dissertation
 from experiments.runner import grid
-from experiments.runner.command_line import keep_results, name_list, number_list
+from experiments.runner.command_line import add_shard_flag, keep_results, name_list, number_list
 from pct_tf import corpus
 from pct_tf.cli.main import run_guarded
 from pct_tf.cli.options import add_field_flags, given_fields
@@ -40,7 +40,7 @@ FINE_TUNING = {"learning_rate": 3e-4}
 
 def sentences(arguments: argparse.Namespace, language: str, splits: list[str]) -> list[str]:
     """Of these splits of XNLI, and in English also of the other corpora that the experiment reads."""
-    parts = [corpus.load_split(load_task("xnli"), arguments.data_dir, split, [language]) for split in splits]
+    parts = [corpus.load_split(load_task(arguments.task), arguments.data_dir, split, [language]) for split in splits]
     if language == "en":
         used = {*arguments.english_tests, *(("snli-train", "snli-dev") if snli_tests(arguments) else ())}
         named = (name.split("-") for name in sorted(used))
@@ -89,7 +89,7 @@ def make_vectors(arguments: argparse.Namespace) -> dict[str, Any]:
 def jobs(arguments: argparse.Namespace, method: str, seed: int) -> list[grid.Job]:
     """English training, and from it one fine-tuning for each scenario and language."""
     data, targets = {"data_dir": arguments.data_dir}, arguments.languages
-    common = {"task": "xnli", **data, **given_fields(arguments), "method": method, "seed": seed}
+    common = {"task": arguments.task, **data, **given_fields(arguments), "method": method, "seed": seed}
     vectors = arguments.out / "vectors" / arguments.aligner
     english = {**common, "preset": f"dalli-{method}" if arguments.dalli_rates else method, "vectors": str(vectors)}
     name = f"{method}-multinli-seed{seed}"
@@ -118,8 +118,11 @@ def jobs(arguments: argparse.Namespace, method: str, seed: int) -> list[grid.Job
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if load_task(arguments.task).benchmark != "xnli":
+        raise InputError(f'these tables are of XNLI\'s data, so the task {arguments.task} needs extends = "xnli".')
     planned = [job for seed in arguments.seeds for method in arguments.method for job in jobs(arguments, method, seed)]
-    if arguments.dry_run:
+    planned = grid.share_of(planned, *arguments.shard)
+    if arguments.dry_run or not planned:
         aligned = [
             arguments.out / "vectors" / name / f"{code}.vec" for name in ALIGNERS for code in arguments.languages
         ]
@@ -152,6 +155,8 @@ def parser() -> argparse.ArgumentParser:
     flag("--results", "also write each small result file here", type=Path, metavar="DIR")
     flag("--dry-run", "list the work and its state, and stop", action="store_true")
     flag("--drop-weights", "delete the weights of scored runs that no other continues", action="store_true")
+    flag("--task", "xnli, or a task file that extends it", default="xnli", metavar="TASK")
+    add_shard_flag(parser)
     flag("--seeds", "of the classifiers", type=number_list, default="1", metavar="A,B,...")
     flag("--sample", "test on N XNLI pairs a language", type=int, metavar="N")
     names("--languages", "besides English", MUSE_LANGUAGES, ",".join(MUSE_LANGUAGES))

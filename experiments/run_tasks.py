@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import filelock
 import pandas as pd
 
-from experiments.runner.command_line import name_list, number_list
+from experiments.runner.command_line import add_shard_flag, name_list, number_list
 from experiments.runner.process import in_new_process
 from experiments.tasks.systems import PEERS, SYSTEMS, Trial, answers
 from pct_tf.cli.main import run_guarded
@@ -29,8 +29,10 @@ from pct_tf.errors import InputError
 from pct_tf.pairs import sample_rows
 from pct_tf.pairs.samples import shuffled
 from pct_tf.progress import notice
+from pct_tf.run.basis import digest
 from pct_tf.settings.settings import DEFAULT_MODEL, NLI_MODEL
 from pct_tf.storage import remove_folder, write_text
+from pct_tf.tasks import load_task, task_to_toml
 
 # These identify a score. `data` is a digest of its training and test pairs.
 KEYS = ["split", "shots", "system", "model", "task", "draw", "data"]
@@ -71,6 +73,9 @@ def read_scores(path: Path) -> pd.DataFrame:
 def score(arguments: argparse.Namespace, task: Path, system: str, shots: int, draw: int) -> dict[str, object]:
     train, test = draw_pairs(task, shots, draw), scored_pairs(task, arguments.split, arguments.sample)
     model = {"nli": arguments.model, "cross-encoder": arguments.model, "cloze": arguments.cloze_model}.get(system, "")
+    task_file = load_task(arguments.task) if arguments.task and system == "cloze" else None
+    if task_file:
+        model += f"+{Path(arguments.task).stem}-{digest(task_to_toml(task_file).encode())[:6]}"
     data = f"{pd.util.hash_pandas_object(pd.concat([train, test]), index=False).to_numpy().sum():016x}"
     key = (arguments.split, shots, system, Path(model).name, task.name, draw, data)
     path = arguments.scores or arguments.out / "scores.csv"
@@ -80,7 +85,7 @@ def score(arguments: argparse.Namespace, task: Path, system: str, shots: int, dr
 
     name = "-".join(filter(None, [task.name, system, Path(model).name, f"k{shots}", f"draw{draw}"]))
     notice(name)
-    models = (arguments.model, arguments.cloze_model, arguments.peer_python)
+    models = (arguments.model, arguments.cloze_model, arguments.peer_python, task_file)
     trial = Trial(train, test.drop(columns="label"), draw, arguments.out / name, *models)
     compute = functools.partial(answers, system, trial)
     answered = pd.Series(in_new_process(name, compute) if system in ("nli", "cloze") else compute())
@@ -118,7 +123,11 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.peer_python and set(arguments.systems) & set(PEERS):
         raise InputError(f"{' and '.join(PEERS)} need --peer-python, a Python that has sentence-transformers[train].")
     arguments.out.mkdir(parents=True, exist_ok=True)
-    cells = itertools.product(arguments.shots, arguments.systems, arguments.draws, names)
+    number, count = arguments.shard
+    if not (
+        cells := [*itertools.product(arguments.shots, arguments.systems, arguments.draws, names)][number - 1 :: count]
+    ):
+        raise InputError(f"there are fewer than {number} scores to compute, so this shard has none.")
     scores = pd.DataFrame(score(arguments, found[name], system, shots, draw) for shots, system, draw, name in cells)
     print(f"Macro-F1 in percent, on {arguments.split} pairs in languages other than those of training.")
     print(format_table(scores))
@@ -136,6 +145,8 @@ def main(argv: list[str] | None = None) -> int:
     add("--sample", type=int, default=600, metavar="N", help="pairs scored for each task (default: 600)")
     add("--model", default=NLI_MODEL, metavar="NAME", help="what nli and cross-encoder start from")
     add("--cloze-model", default=DEFAULT_MODEL, metavar="NAME", help="what cloze starts from")
+    add("--task", metavar="FILE", help="the task file of cloze, for --tasks with its labels (default: a new one)")
+    add_shard_flag(parser)
     add("--peer-python", type=Path, metavar="PATH", help="the Python of experiments/benchmarks/requirements-peers.txt")
     add("--out", type=Path, default=Path("runs/tasks"), metavar="DIR", help="default: runs/tasks")
     add("--scores", type=Path, metavar="FILE", help="default: scores.csv in --out")

@@ -13,14 +13,18 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs
+from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs, task_name
 from experiments.runner.grid import Job
 
-NAMES = {"uniform": "xnli-pct", "proportional": "xnli-pct-proportional", "inverse": "xnli-pct-inverse"}
+NAMES = {"uniform": "pct", "proportional": "pct-proportional", "inverse": "pct-inverse"}
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    return [job for sampling, name in NAMES.items() for job in seeded_jobs(arguments, name, template_sampling=sampling)]
+    return [
+        job
+        for sampling, name in NAMES.items()
+        for job in seeded_jobs(arguments, f"{task_name(arguments)}-{name}", method="pct", template_sampling=sampling)
+    ]
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -24,7 +24,7 @@ from experiments.runner.grid import Job
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    languages = arguments.train_languages or "all"
+    languages = arguments.train_languages or (None if arguments.train else "all")
     return [
         job
         for name, method in named_methods(arguments).items()

@@ -12,24 +12,29 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs
+from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs, task_name
 from experiments.runner.grid import Job
 from pct_tf.cli.plot import plot
+from pct_tf.progress import notice
+from pct_tf.run.folder import RunFolder
 
 
 def main(argv: list[str] | None = None) -> int:
     arguments = experiment_parser(__doc__, "fullshot", seeds="1").parse_args(argv)
-    dp, pct = (
-        seeded_jobs(arguments, f"xnli-{method}", keep_weights=True, preset="paper-fullshot", method=method)
-        for method in ("dp", "pct")
-    )
-    drawn: list[Job] = [dp[0], pct[0]]
+
+    def jobs(method: str) -> list[Job]:
+        name = f"{task_name(arguments)}-{method}"
+        return seeded_jobs(arguments, name, keep_weights=True, preset="paper-fullshot", method=method)
 
     def draw() -> None:
-        runs = [arguments.out / job.name for job in drawn]
-        plot(runs, arguments.out / "figure3.png", arguments.data_dir, arguments.sample, arguments.strategy or "auto")
+        runs = [arguments.out / jobs(method)[0].name for method in ("dp", "pct")]
+        if absent := [run for run in runs if RunFolder(run).state() != "trained"]:
+            notice(f"the figure also needs {absent[0]}. Copy it here from its shard, and run this with no --shard.")
+            return
+        pairs = arguments.test or arguments.data_dir
+        plot(runs, arguments.out / "figure3.png", pairs, arguments.sample, arguments.strategy or "auto")
 
-    return run_experiment(arguments, lambda: dp + pct, then=draw)
+    return run_experiment(arguments, lambda: jobs("dp") + jobs("pct"), then=draw)
 
 
 if __name__ == "__main__":

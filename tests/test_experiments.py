@@ -1,6 +1,7 @@
 """Every experiment script, on the tiny model and a few pairs."""
 
 import contextlib
+import dataclasses
 import importlib
 import json
 import os
@@ -10,8 +11,9 @@ import sys
 
 import pytest
 
-from experiments.runner import process
+from experiments.runner import grid, process
 from pct_tf.run import calibrating
+from pct_tf.tasks import load_task, task_to_toml
 from pct_tf.training import loop
 from tests import processes, tiny
 
@@ -93,6 +95,46 @@ def test_the_few_shot_recipes_have_folders_of_their_own_which_the_ablations_shar
     assert "pct-authors-k16" in plan[0] and "preset=authors-fewshot" in plan[1] and len(plan) == 3
     ablations = call("run_ablations", "--shots", "16", "--seeds", "1", "--dry-run").out
     assert plan[0] in ablations and ablations.count("preset=authors-fewshot") == 3
+
+
+def test_table_3_gives_every_method_one_recipe(call):
+    assert call("run_fewshot", "--shots", "16", "--seeds", "1", "--dry-run").out.count("preset=authors-fewshot") == 5
+    assert "dp-k16" in call("run_fewshot", "--method", "dp", "--preset", "dp-fewshot", "--dry-run").out
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_a_script_takes_a_task_file_and_its_shards_share_the_runs(name, call, write):
+    task = write('extends = "xnli"\nwords.neutral = "Maybe"', "mine.toml")
+
+    def runs(*words):
+        plan = call(name, "--task", str(task), "--seeds", "1,2,3", "--dry-run", *words).out
+        assert plan.count(f"task={task}") == plan.count("(new)") == plan.count("/runs/mine-")
+        return [line for line in plan.splitlines() if line.endswith("(new)")]
+
+    whole, first, second = runs(), runs("--shard", "1/2"), runs("--shard", "2/2")
+    assert first and second and sorted(first + second) == sorted(whole)
+
+
+def test_a_shard_keeps_a_run_with_the_one_that_it_continues():
+    chains = [
+        ("a", {}),
+        ("b", {}),
+        ("a2", {"continue_from": "runs/a"}),
+        ("a3", {"continue_from": "runs/a2"}),
+        ("c", {}),
+    ]
+    jobs = [grid.Job(name, training, []) for name, training in chains]
+    assert [[job.name for job in grid.share_of(jobs, n, 2)] for n in (1, 2)] == [["a", "a2", "a3", "c"], ["b"]]
+
+
+def test_a_task_with_no_benchmark_runs_on_files(call, write, tmp_path):
+    task = load_task("xnli")
+    task = write(task_to_toml(dataclasses.replace(task, benchmark=None)), "mine.toml")
+    pairs = str(write(tiny.labelled(tiny.make_pairs(12)).assign(language=["en", "ar"] * 6).to_csv(index=False)))
+    assert "--train FILE and --test FILE" in call("run_tsne", "--task", str(task), status=2).err
+    files = ["--task", str(task), "--train", pairs, "--test", pairs]
+    assert "the figure also needs" in call("run_tsne", *files, "--shard", "1/2").err
+    assert "PCT" in call("run_tsne", *files).out and (tmp_path / "runs" / "figure3.png").exists()
 
 
 def script(*words):

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from pct_tf.run.folder import RunFolder
 from pct_tf.run.own_method import find_method
 from pct_tf.settings.method import TRANSFORMER_METHODS
 from pct_tf.settings.settings import Execution, Settings
+from pct_tf.tasks import load_task
 
 # The grid decides these, or they belong to the word-vector models.
 _NOT_FLAGS = ("seed", "shots", "method", "continue_from", "corpus", "scenario", "vectors", "hidden_size")
@@ -38,6 +40,17 @@ def name_list(choices: Sequence[str]) -> Callable[[str], list[str]]:
         return names
 
     return parse
+
+
+def shard(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"expected I/N with I from 1 to N, such as 2/3, not {text!r}")
+    return int(found[1]), int(found[2])
+
+
+def add_shard_flag(parser: argparse.ArgumentParser) -> None:
+    meaning = "do only the I-th of N shares of the runs, for N machines that get the same other flags"
+    parser.add_argument("--shard", type=shard, default=(1, 1), metavar="I/N", help=meaning)
 
 
 def add_method_flag(parser: argparse.ArgumentParser, default: Sequence[str]) -> None:
@@ -70,6 +83,10 @@ def experiment_parser(description: str | None, name: str, seeds: str = "1,2,3,4,
     parser.add_argument(
         "--data-dir", default="data", metavar="DIR", help="where data is kept or fetched to (default: data)"
     )
+    parser.add_argument("--task", default="xnli", metavar="TASK", help="xnli, pawsx or a task file (default: xnli)")
+    parser.add_argument("--train", metavar="FILE", help="train on these pairs, in place of the task's benchmark")
+    parser.add_argument("--test", metavar="FILE", help="score these pairs, in place of the task's benchmark")
+    add_shard_flag(parser)
     parser.add_argument("--seeds", type=number_list, default=seeds, metavar="A,B,...", help=f"default: {seeds}")
     parser.add_argument(
         "--split", choices=("test", "dev"), default="test", help="choose settings on dev (default: test)"
@@ -89,6 +106,10 @@ def experiment_parser(description: str | None, name: str, seeds: str = "1,2,3,4,
     return parser
 
 
+def task_name(arguments: argparse.Namespace) -> str:
+    return Path(arguments.task).stem
+
+
 def seeded_jobs(
     arguments: argparse.Namespace,
     name: str,
@@ -97,15 +118,32 @@ def seeded_jobs(
     **training: Any,
 ) -> list[grid.Job]:
     """A job for each seed. `training` holds the arguments of `pct_tf.train` that define this row of a table."""
+    if not (load_task(arguments.task).benchmark or (arguments.train and arguments.test)):
+        raise InputError(
+            f"the task {arguments.task} has no benchmark. Give its pairs with --train FILE and --test FILE."
+        )
     flags = {key: value for key, value in given_fields(arguments).items() if key not in _NOT_FLAGS}
-    test = {"data_dir": arguments.data_dir, "sample": arguments.sample, "languages": arguments.languages}
+    benchmark = {"data_dir": arguments.data_dir}
+    test = {"test": arguments.test} if arguments.test else dict(benchmark)
+    test |= {"sample": arguments.sample, "languages": arguments.languages}
     test |= {"split": "dev"} if arguments.split == "dev" else {}
+    if (task := task_name(arguments)) != "xnli" and not name.startswith(f"{task}-"):
+        name = f"{task}-{name}"
+    if arguments.train:
+        name += f"-{Path(arguments.train).stem}"
+        # A file's default preset depends on the method, and a table needs one for all.
+        training["preset"] = training.get("preset") or "paper-fullshot"
     # A smaller trial gets a folder of its own, so it never stands in the way of the full run.
     if "model" in flags:
         name += f"-{Path(flags['model']).name}"
     if "max_train" in flags:
         name += f"-train{flags['max_train']}"
-    options = {"task": "xnli", "data_dir": arguments.data_dir, **flags, **training}
+    options = {
+        "task": arguments.task,
+        **({"train": arguments.train} if arguments.train else benchmark),
+        **flags,
+        **training,
+    }
     return [
         grid.Job(
             f"{name}-seed{seed}",
@@ -123,12 +161,12 @@ def run_experiment(
     """Run the jobs, print the report of their results, and give the exit status."""
 
     def work() -> None:
-        planned = jobs()
+        planned = grid.share_of(jobs(), *arguments.shard)
         if arguments.dry_run:
             print(grid.format_plan(planned, arguments.out))
         if warning := cpu_warning([job for job in planned if _will_train(job, arguments.out)]):
             notice(warning)
-        if arguments.dry_run:
+        if arguments.dry_run or not planned:
             return
         results = grid.run_grid(planned, arguments.out, arguments.drop_weights)
         if arguments.results:

@@ -32,7 +32,7 @@ def job_flops(job: Job) -> float:
     """For the official data. A user's own method counts as PCT."""
     task = load_task(job.training["task"])
     settings = presets.resolve(task, job.preset(), job.overrides())
-    if task.benchmark is None or settings.method.is_lexical:
+    if task.benchmark is None or "train" in job.training or settings.method.is_lexical:
         return 0.0
     rows, languages = OFFICIAL_ROWS[task.benchmark], len(task.prompt().templates)
     pairs = settings.shots * len(task.labels) if settings.shots else rows["train"]

@@ -1,6 +1,7 @@
 """A list of runs to train and score, which can be stopped at any time."""
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,6 +55,21 @@ class Job:
         """The preset that it names, or else the one that a new run would get."""
         task = load_task(self.training["task"])
         return self.training.get("preset") or default_preset(task, self.overrides(), None, lambda m: model_size(m)[0])
+
+
+def share_of(jobs: Sequence[Job], number: int, count: int) -> list[Job]:
+    """Deal the jobs to `count` machines, and give those of machine `number`. A job stays with the one it continues."""
+    machines: dict[str, int] = {}
+    turns = itertools.cycle(range(1, count + 1))
+    for job in jobs:
+        earlier = Path(job.training.get("continue_from", "")).name
+        machines[job.name] = machines.get(earlier) or next(turns)
+    own = [job for job in jobs if machines[job.name] == number]
+    if count > 1:
+        notice(
+            f"shard {number}/{count} has {len(own)} of the {len(jobs)} runs. `pct report` takes all shards' folders."
+        )
+    return own
 
 
 def state(job: Job, out: Path, check_pairs: bool = False) -> str:

@@ -15,7 +15,7 @@ from pct_tf.analysis.overlap import overlap_answers
 from pct_tf.backbone.pretrained import load_tokenizer
 from pct_tf.cloze.task_tools import new_task_text
 from pct_tf.errors import InputError
-from pct_tf.tasks import load_task
+from pct_tf.tasks import Task, load_task
 
 PEERS = ("cosine", "cross-encoder")
 SYSTEMS = ("majority", "overlap", *PEERS, "cloze", "nli")
@@ -34,6 +34,7 @@ class Trial:
     nli_model: str
     cloze_model: str
     peer_python: Path | None
+    cloze_task: Task | None
 
 
 def answers(system: str, trial: Trial) -> Sequence[str]:
@@ -43,7 +44,9 @@ def answers(system: str, trial: Trial) -> Sequence[str]:
         return _overlap(trial)
     if system in PEERS:
         return _peer(system, trial)
-    task, model = (None, trial.nli_model) if system == "nli" else (_cloze_task(trial), trial.cloze_model)
+    task, model = (
+        (None, trial.nli_model) if system == "nli" else (trial.cloze_task or _cloze_task(trial), trial.cloze_model)
+    )
     run = pct_tf.train(task, train=trial.train, out=trial.folder, model=model, seed=trial.seed)
     return run.predict(trial.test)["label"].tolist()
 
