@@ -1,4 +1,4 @@
-"""What both notebooks do in Colab's own Python, which has none of the package's dependencies."""
+"""What the notebooks do in Colab's own Python, which has none of the package's dependencies."""
 
 import argparse
 import codecs
@@ -17,8 +17,6 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(CHECKOUT))
 
 from pct_tf.devices.detection import count_tpu_chips, query_gpus  # noqa: E402
-
-DRIVE = "/content/drive"
 
 
 def run(*words: object) -> None:
@@ -41,10 +39,12 @@ def run(*words: object) -> None:
 
 
 def set_up(environment: str | Path) -> tuple[Path, Path]:
-    """Build the environment unless it is there. -> its python, and its pct"""
-    programs = Path(environment, "bin")
-    if not (programs / "pct").exists():
+    """Build the environment unless it is there and whole. -> its python, and its pct"""
+    programs, unfinished = Path(environment, "bin"), Path(f"{environment}.unfinished")
+    if unfinished.exists() or not (programs / "pct").exists():
+        unfinished.touch()
         run(sys.executable, CHECKOUT / "colab" / "setup_environment.py", "--environment", environment)
+        unfinished.unlink()
     # The notebook's own choices would reach the commands, whose environment lacks what they name.
     for name in ("MPLBACKEND", "PYTHONPATH"):
         os.environ.pop(name, None)
@@ -69,12 +69,25 @@ def begun_precision(folder: Path) -> str | None:
     return None
 
 
-def with_precision(flags: Sequence[object], folder: Path) -> list[str]:
-    """`flags`, and a --precision if they have none: the one that `folder` began with, or else the fast one."""
+def is_xlm_roberta(model: str) -> bool:
+    """Whether a folder, a run or a hub name is known to be of that architecture."""
+    for config in (Path(model, "config.json"), Path(model, "model", "config.json")):
+        if config.is_file():
+            return json.loads(config.read_bytes()).get("model_type") == "xlm-roberta"
+    return model.startswith(("FacebookAI/xlm-roberta-", "xlm-roberta-", "microsoft/infoxlm-"))
+
+
+def with_precision(flags: Sequence[object], folder: Path, default_model: str = "") -> list[str]:
+    """`flags`, and a --precision if they have none: the one that `folder` began with, or else the fast one.
+
+    `default_model` is what the command trains without --model, if that is certain.
+    """
     words = [str(flag) for flag in flags]
     if pick_flags(words, "precision"):
         return words
     fast = fast_precision()
+    if fast == "float16" and not is_xlm_roberta([default_model, *pick_flags(words, "model")][-1]):
+        fast = "float32"  # DeBERTa gives NaN in float16
     precision = begun_precision(folder) or fast
     if precision != fast:
         print(f"{folder} began in {precision} and keeps it. To begin again in {fast}, choose another NAME.")
@@ -90,19 +103,11 @@ def pick_flags(flags: Sequence[str], *names: str) -> list[str]:
     return [word for name in names if given[name] is not None for word in (f"--{name}", given[name])]
 
 
-def mount_drive(folder: str | Path) -> Path:
-    """Mount Google Drive if `folder` is on it, and make the folder."""
-    if Path(folder).is_relative_to(DRIVE):
-        importlib.import_module("google.colab.drive").mount(DRIVE)
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    return Path(folder)
-
-
-def flush_drive(folder: str | Path) -> None:
+def flush_drive(folder: Path, mount_point: str) -> None:
     """If `folder` is on Google Drive, wait until all that was written has been uploaded."""
-    if Path(folder).is_relative_to(DRIVE):
+    if folder.is_relative_to(mount_point):
         drive = importlib.import_module("google.colab.drive")
         drive.flush_and_unmount()
-        print("Everything is on Drive. It is safe to close this runtime.")
+        print("All that was written so far is on Drive.")
         # Otherwise a cell that is run again would write to the runtime's own disk, under Drive's name.
-        drive.mount(DRIVE)
+        drive.mount(mount_point)
