@@ -76,8 +76,9 @@ class TransformerModel(PairModel):
 
     def write_checkpoint(self, folder: Path, config: dict[str, Any], tokenizer: Tokenizer) -> None:
         """Write the files of a pretrained model, with the weights that this model adds to its backbone."""
-        with replacing(folder / WEIGHTS) as partial:
-            save_file(torch_weights(self.stored_weights()), partial, metadata={"format": "pt"})
+        path = folder / WEIGHTS
+        with replacing(path) if path.exists() else nullcontext(path) as target:
+            save_file(torch_weights(self.stored_weights()), target, metadata={"format": "pt"})
         write_json(folder / CONFIG, config)
         write_tokenizer(tokenizer, folder)
 

@@ -7,6 +7,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from pct_tf.run.folder import RunFolder
 from tests import tiny
 from tests.release.test_stored_runs import assert_holds, files, json_lines
 
@@ -58,6 +59,7 @@ def test_a_run_answers_as_it_did_and_is_reported_under_its_true_name(name, made,
 
 def test_a_new_seed_is_pooled_with_an_old_one(made, present):
     present.run(made, f"{TRAIN} --data-dir data --shots 16 --preset paper-fewshot --seed 2 --out runs/shots-2")
+    RunFolder(made / "runs/shots-2").update(sources={})  # as for a model on the hub, which its name identifies
     present.run(made, "pct evaluate runs/shots-2 --test pairs.csv")
     scores = pd.read_csv(io.StringIO(present.run(made, "pct report runs/shots runs/shots-2 --format csv")))
     assert set(scores["seeds"]) == {2}
