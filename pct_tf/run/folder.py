@@ -206,6 +206,10 @@ class RunFolder:
             for path in (self.record_file, self._first_record):
                 write_json(path, {"format_version": FORMAT_VERSION, "state": "training", **record})
         self.update(state="training")
+        # A built-in task may have gained a prompt since. To write that would outdate the run's results.
+        with suppress(InputError):
+            stored, settings = load_task(self.task_file), self.settings()
+            task = stored if task_hash(stored, settings) == task_hash(task, settings) else task
         self._write_task_and_keys(task, keys)
         for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
             remove_folder(leftover)

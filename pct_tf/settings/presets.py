@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pct_tf.errors import InputError, option, unknown
-from pct_tf.settings.method import METHODS, as_method
+from pct_tf.settings.method import METHODS, Method, as_method
 from pct_tf.settings.settings import NLI_MODEL, Settings, from_mapping
 from pct_tf.settings.sizing import FEW_PAIRS, MANY_PAIRS
 from pct_tf.tasks import Task
@@ -127,18 +127,14 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
     method = as_method(overrides.get("method", values.get("method", "pct")))
     if method.prompt and not earlier:
         values["prompt"] = method.prompt
-    asks_for_two = _OF_TWO_QUESTIONS & overrides.keys() or ("method" in overrides and method.name != "cloze")
-    if preset == "fewshot" and asks_for_two and method.cross_lingual and _templates(task, values["prompt"]) < 2:
+    if preset == "fewshot" and _asks_for_two_questions(method, overrides) and _templates(task, values["prompt"]) < 2:
         values["prompt"] = _TWO_QUESTION_PROMPT
     # A preset's prompt is a preference: a task that lacks it, or whose edits it ignores, is asked in its own words.
     name = values.get("prompt", "")
     if name not in task.prompts or (not (earlier and name == earlier.prompt) and passes_over_edits(task, name)):
-        values.pop("prompt", None)
-    if (
-        "method" in overrides
-        and method == METHODS["cloze"]
-        and _templates(task, {**values, **overrides}.get("prompt")) > 1
-    ):
+        values["prompt"] = "default"
+    names_cloze = "method" in overrides and method == METHODS["cloze"]
+    if names_cloze and _templates(task, overrides.get("prompt", values["prompt"])) > 1:
         values["consistency_weight"] = 0.0
     values |= {other: False for name, other in _OVERRULED.items() if name in overrides}
     settings = from_mapping(Settings, {**values, **overrides})
@@ -173,9 +169,14 @@ def with_true_name(task: Task, settings: Settings) -> Settings:
     return dataclasses.replace(settings, method=METHODS["pct" if is_pct else "cloze"])
 
 
-def _templates(task: Task, prompt: str | None) -> int:
+def _asks_for_two_questions(method: Method, overrides: Mapping[str, Any]) -> bool:
+    names_such_a_method = "method" in overrides and method != METHODS["cloze"]
+    return method.cross_lingual and (names_such_a_method or bool(_OF_TWO_QUESTIONS & overrides.keys()))
+
+
+def _templates(task: Task, prompt: str) -> int:
     """Count the templates of the named prompt or, if the task lacks it, of the default one."""
-    return len(task.prompts.get(prompt or "", task.prompt()).templates)
+    return len(task.prompts.get(prompt, task.prompt()).templates)
 
 
 def changed_settings(task: Task, preset: str | None, settings: Settings) -> dict[str, Any]:

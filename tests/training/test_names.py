@@ -67,7 +67,7 @@ def test_a_run_is_named_pct_just_when_it_has_a_kl_term(task, options, name, tiny
 
 
 def test_pct_is_refused_where_it_cannot_have_a_second_question(tmp_path):
-    with pytest.raises(pct_tf.InputError, match="has one. Add a template"):
+    with pytest.raises(pct_tf.InputError, match="Add a template"):
         make_plan(ONE_TEMPLATE, tmp_path, train=ROWS, method="pct")
 
 
