@@ -1,11 +1,11 @@
 """This package's `fewshot` recipe on the splits of run_fewshot.py, scored with and without calibration.
 
     python experiments/run_own_recipe.py --sample 600
-    python experiments/run_own_recipe.py --shots 64,256 --seeds 1 --sample 600
+    python experiments/run_own_recipe.py --shots 64,256 --seeds 1 --sample 600 --prompt wordless    with one question
 
 The recipe is in docs/method.md, and its scores are in docs/results.md. The paper uses no target-language text, so only
 the uncalibrated rows compare with its Table 3.
-Cost on two CPU cores: at K = 16 about 2 minutes to train, growing in step with K; 3 to calibrate; then 10 minutes to
+Cost on two CPU cores: at K = 16 about 5 minutes to train, growing in step with K; 3 to calibrate; then 10 minutes to
 test with --sample 600, or 80 without.
 """
 

@@ -47,7 +47,7 @@ def answers(system: str, trial: Trial) -> Sequence[str]:
     task, model = (
         (None, trial.nli_model) if system == "nli" else (trial.cloze_task or _cloze_task(trial), trial.cloze_model)
     )
-    run = pct_tf.train(task, train=trial.train, out=trial.folder, model=model, seed=trial.seed)
+    run = pct_tf.train(task, train=trial.train, out=trial.folder, model=model, seed=trial.seed, method=system)
     return run.predict(trial.test)["label"].tolist()
 
 

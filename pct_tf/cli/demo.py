@@ -2,7 +2,6 @@
 
 import argparse
 import math
-from typing import Any
 
 import pandas as pd
 
@@ -14,7 +13,6 @@ from pct_tf.cli.options import add_field_flags, given_fields
 from pct_tf.run.folder import RunFolder
 from pct_tf.settings.settings import Execution, Settings
 
-_RECIPE: dict[str, Any] = {"preset": "fewshot", "method": "pct"}
 _TERMS = {"original_loss": "English question", "augmented_loss": "second question", "consistency_loss": "KL term"}
 _SHOWN = {"en": 0, "de": 1, "ru": 2, "zh": 9, "sw": 14}
 
@@ -27,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    trained = train("xnli", train=demo.TRAIN, out=arguments.out, **_RECIPE, **given_fields(arguments))
+    trained = train("xnli", train=demo.TRAIN, out=arguments.out, preset="fewshot", **given_fields(arguments))
     result, pairs = trained.evaluate(demo.TEST), read_pairs(demo.TEST, "xnli")
     history = pd.DataFrame(RunFolder(trained.path).history())
     if set(_TERMS) <= set(history):

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pct_tf.errors import InputError, option, unknown
-from pct_tf.settings.method import METHODS, Method, as_method
+from pct_tf.settings.method import METHODS, as_method
 from pct_tf.settings.settings import NLI_MODEL, Settings, from_mapping
 from pct_tf.settings.sizing import FEW_PAIRS, MANY_PAIRS
 from pct_tf.tasks import Task
-from pct_tf.tasks.edits import passes_over_edits
+from pct_tf.tasks.edits import edited_keys, passes_over_edits
 
 # The paper has one recipe for its base model, with 12 layers, and another for its large ones, with 24.
 _LARGE_LAYERS = 24
@@ -89,7 +89,7 @@ _NOT_INHERITED = ("shots", "max_train", "train_languages", "corpus", "scenario",
 _OVERRULED = {"match_share": "fit_match_share", "precision": "auto_bfloat16"}
 # Settings that matter only where a pair is asked in two templates.
 _OF_TWO_QUESTIONS = {"consistency_weight", "template_sampling"}
-# The prompt of the `fewshot` recipe for a run that asks for two questions.
+# The `fewshot` recipe takes this prompt where it can, in place of `wordless`, which has no second question.
 _TWO_QUESTION_PROMPT = "answer"
 # Every report shows these, so they never count as changes to a preset.
 _ALWAYS_SHOWN = ("seed", "method", "model", "shots", "continue_from", "vectors")
@@ -127,13 +127,13 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
     method = as_method(overrides.get("method", values.get("method", "pct")))
     if method.prompt and not earlier:
         values["prompt"] = method.prompt
-    if preset == "fewshot" and _asks_for_two_questions(method, overrides) and _templates(task, values["prompt"]) < 2:
+    names_cloze = "method" in overrides and method == METHODS["cloze"]
+    if preset == "fewshot" and method.cross_lingual and not names_cloze and _adds_second_question(task, overrides):
         values["prompt"] = _TWO_QUESTION_PROMPT
     # A preset's prompt is a preference: a task that lacks it, or whose edits it ignores, is asked in its own words.
     name = values.get("prompt", "")
     if name not in task.prompts or (not (earlier and name == earlier.prompt) and passes_over_edits(task, name)):
         values["prompt"] = "default"
-    names_cloze = "method" in overrides and method == METHODS["cloze"]
     if names_cloze and _templates(task, overrides.get("prompt", values["prompt"])) > 1:
         values["consistency_weight"] = 0.0
     values |= {other: False for name, other in _OVERRULED.items() if name in overrides}
@@ -169,9 +169,13 @@ def with_true_name(task: Task, settings: Settings) -> Settings:
     return dataclasses.replace(settings, method=METHODS["pct" if is_pct else "cloze"])
 
 
-def _asks_for_two_questions(method: Method, overrides: Mapping[str, Any]) -> bool:
-    names_such_a_method = "method" in overrides and method != METHODS["cloze"]
-    return method.cross_lingual and (names_such_a_method or bool(_OF_TWO_QUESTIONS & overrides.keys()))
+def _adds_second_question(task: Task, overrides: Mapping[str, Any]) -> bool:
+    """Whether the `fewshot` recipe leaves the task's `wordless` prompt. An edited one is left only on request."""
+    is_requested = bool({"method", *_OF_TWO_QUESTIONS} & overrides.keys())
+    if "wordless" not in task.prompts:
+        return True
+    is_available = _TWO_QUESTION_PROMPT in task.prompts and not edited_keys(task, "wordless")
+    return _templates(task, "wordless") < 2 and (is_requested or is_available)
 
 
 def _templates(task: Task, prompt: str) -> int:

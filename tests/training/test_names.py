@@ -45,9 +45,9 @@ def test_a_presets_prompt_never_hides_the_users_templates(edits, prompt, tmp_pat
 @pytest.mark.parametrize(
     ("task", "options", "name"),
     [
-        ("xnli", {}, "cloze"),
-        ("xnli", {"method": "pct"}, "pct"),
-        ("xnli", {"consistency_weight": 2}, "pct"),
+        ("xnli", {}, "pct"),
+        ("xnli", {"method": "cloze"}, "cloze"),
+        ({"extends": "xnli", "prompts": {"wordless": {"words": {"neutral": "Maybe"}}}}, {}, "cloze"),
         ("xnli", {"preset": "paper-fullshot", "method": "pct", "consistency_weight": 0}, "cloze"),
         ("xnli", {"preset": "paper-fullshot", "method": "cloze"}, "cloze"),
         (ONE_TEMPLATE, {"preset": "paper-fullshot"}, "cloze"),
