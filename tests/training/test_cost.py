@@ -13,7 +13,7 @@ def flops(evaluations=(), **training):
 def test_only_a_second_template_doubles_the_training():
     single = flops(preset="paper-fewshot", method="dp")
     assert flops(preset="paper-fewshot") == 2 * single > 0
-    assert flops(preset="fewshot", calibration_pairs=0) == single
+    assert flops(preset="fewshot", method="cloze", calibration_pairs=0) == single
 
 
 def test_calibration_costs_its_own_pairs_and_no_second_test():
