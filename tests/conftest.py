@@ -72,6 +72,11 @@ def tiny_deberta(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    return tiny.write_checkpoint(tmp_path_factory.mktemp("tiny-bert"), kind="bert")
+
+
+@pytest.fixture(scope="session")
 def tiny_nli(tmp_path_factory):
     return tiny.write_checkpoint(tmp_path_factory.mktemp("tiny-nli"), kind="deberta-v2", labels=tiny.NLI_LABELS)
 

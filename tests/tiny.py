@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import string
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import sentencepiece
 from safetensors.numpy import load_file, save_file
 
+from pct_tf.backbone import deberta_v2, xlm_roberta
 from pct_tf.backbone.pretrained import ARCHITECTURES, classifier_config
 from pct_tf.tasks import load_task
 
@@ -67,6 +69,7 @@ _CONFIGS = {
         "pad_token_id": 1,
         "eos_token_id": 2,
     },
+    "bert": {"max_position_embeddings": 512, "type_vocab_size": 2, "layer_norm_eps": 1e-12},
     # With so few buckets, a short pair reaches the logarithmic ones.
     "deberta-v2": {
         "max_position_embeddings": 512,
@@ -91,13 +94,11 @@ def write_checkpoint(folder, hidden=16, layers=2, seed=0, kind="xlm-roberta", la
     """A masked LM or, with `labels`, a sequence classifier."""
     folder, architecture = Path(folder), ARCHITECTURES[kind]
     folder.mkdir(parents=True, exist_ok=True)
-    model = _sentencepiece_model(**(_DEBERTA_PIECES if kind == "deberta-v2" else {}))
-    (folder / architecture.vocabulary.file).write_bytes(model)
-    pieces = sentencepiece.SentencePieceProcessor(model_proto=model).get_piece_size()
+    size = _write_word_pieces(folder) if kind == "bert" else _write_sentence_pieces(folder, kind)
     config = {
         "architectures": [f"{architecture.class_prefix}ForMaskedLM"],
         "model_type": kind,
-        "vocab_size": pieces + architecture.vocabulary.piece_offset + 1 + spare_ids,
+        "vocab_size": size + spare_ids,
         "hidden_size": hidden,
         "intermediate_size": 2 * hidden,
         "num_hidden_layers": layers,
@@ -125,6 +126,24 @@ def add_tokens(folder):
     first = json.loads((folder / "config.json").read_text())["vocab_size"] - len(ADDED_TOKENS)
     (folder / "added_tokens.json").write_text(json.dumps({text: first + n for n, text in enumerate(ADDED_TOKENS)}))
     return folder
+
+
+def _write_word_pieces(folder):
+    """Like mBERT's, the vocabulary is cased, and has `Yes` and `Maybe` but neither in lower case."""
+    templates = "".join(str(t) for prompt in load_task("xnli").prompts.values() for t in prompt.templates.values())
+    letters = sorted(set(templates + string.ascii_letters + string.digits + string.punctuation + "σςéİ") - {" "})
+    words = ["The", "and", "at", "Yes", "Maybe", "may", "No", "no", "right", "wrong", *SUBJECTS, *ACTIONS, *CUES]
+    pieces = ["[PAD]", "[UNK]", "[unused]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{x}" for x in letters), *words]
+    (folder / "vocab.txt").write_text("\n".join(pieces) + "\n", "utf-8")
+    (folder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    return len(pieces)
+
+
+def _write_sentence_pieces(folder, kind):
+    vocabulary = (deberta_v2 if kind == "deberta-v2" else xlm_roberta).VOCABULARY
+    model = _sentencepiece_model(**(_DEBERTA_PIECES if kind == "deberta-v2" else {}))
+    (folder / vocabulary.file).write_bytes(model)
+    return len(sentencepiece.SentencePieceProcessor(model_proto=model)) + vocabulary.piece_offset + 1
 
 
 def _sentencepiece_model(**options):

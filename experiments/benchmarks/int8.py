@@ -25,7 +25,7 @@ def measure(
     run: Path, data_dir: Path, scratch: Path, peer_python: Path, rounds: int, engines: Sequence[str]
 ) -> dict[str, float]:
     """On XNLI dev pairs of all languages. We start from text, and the peers from token ids."""
-    from pct_tf.export.litert_example import Model
+    from pct_tf.export.litert_predict import Model
 
     figures: dict[str, float] = {}
     for name, flags in _EXPORTS.items():

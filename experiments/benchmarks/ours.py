@@ -22,7 +22,7 @@ from pct_tf.settings.settings import Settings
 from pct_tf.tasks import load_task
 
 Actions = dict[str, Callable[..., dict[str, Any]]]
-TASK, PAD = load_task("xnli"), XLM_ROBERTA.vocabulary.special.pad
+TASK, PAD = load_task("xnli"), XLM_ROBERTA.usual_ids.pad
 
 
 def training(model: str, data_dir: str, batch_size: str) -> Actions:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.backbone.pretrained import Pretrained, load_tokenizer
+from pct_tf.cloze.asking import make_asking
 from pct_tf.cloze.description import read_saved
-from pct_tf.cloze.sampling import own_templates
 from pct_tf.cloze.setup import ClozeSetup, make_setup
 from pct_tf.devices.layout import Layout
 from pct_tf.devices.strategy import load_tensorflow_for_any_strategy
@@ -124,20 +124,14 @@ def prompt(
     chosen, tokenizer = checked.prompt(name), load_tokenizer(model)
     if language not in chosen.templates:
         notice(f"the task has no template for {language}, so the {checked.source_language} template was used.")
-    load_tensorflow_for_any_strategy()
-    from pct_tf.cloze.questions import QuestionBuilder
-
-    builder = QuestionBuilder(tokenizer, chosen.templates, max_length, chosen.strip_final_punctuation)
-    template = own_templates(pd.Series([language]), builder.languages, checked.source_language)
-    question = builder.build_all(np.array([premise], object), np.array([hypothesis], object), template)
-    ids = question[0].tolist()
-    if question.was_cut[0]:
+    asking = make_asking(tokenizer, chosen, checked.source_language, max_length)
+    ids, was_cut = asking.question(tokenizer.encode, premise, hypothesis, language)
+    if was_cut:
         notice(f"the pair was cut to fit {max_length} tokens; the prompt is whole.")
-    as_given = not question.was_cut[0] and not chosen.strip_final_punctuation
-    filled = chosen.templates[builder.languages[template[0]]].fill(premise, hypothesis)
+    filled = chosen.templates.get(language, chosen.templates[checked.source_language]).fill(premise, hypothesis)
     return {
-        "text": filled if as_given else tokenizer.decode(ids),
+        "text": tokenizer.decode(ids) if was_cut or chosen.strip_final_punctuation else filled,
         "tokens": [tokenizer.piece(token) for token in ids],
         "input_ids": ids,
-        "mask_position": int(question.slots[0]),
+        "mask_position": asking.slot(ids),
     }

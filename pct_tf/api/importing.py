@@ -12,9 +12,8 @@ from safetensors.numpy import save_file
 
 from pct_tf.api.run import Run, load
 from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, Pretrained, classifier_config
-from pct_tf.backbone.tokenizer_files import write_tokenizer
 from pct_tf.cloze.description import read_saved
-from pct_tf.cloze.setup import check_lengths, method_prompt
+from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.strategy import load_tensorflow_for_any_strategy
 from pct_tf.errors import InputError, option
 from pct_tf.progress import notice
@@ -54,7 +53,7 @@ def import_model(
     task, rows = _task(pretrained, labels.split(",") if isinstance(labels, str) else labels)
     longest = pretrained.architecture.max_length(pretrained.config) if max_length is None else max_length
     settings = from_mapping(Settings, {**IMPORTED, "model": str(model), "max_length": longest})
-    check_lengths(pretrained, method_prompt(task, settings.method, settings.prompt), settings)
+    make_setup(task, settings, pretrained)
     record = {
         "preset": None,
         "settings": settings.to_json(),
@@ -74,7 +73,7 @@ def import_model(
 
         def write(target: Path) -> None:
             write_json(target / CONFIG, classifier_config(pretrained.config, task.labels))
-            write_tokenizer(pretrained.tokenizer, target)
+            pretrained.tokenizer.save(target)
             save_file(weights, target / WEIGHTS, metadata={"format": "pt"})
 
         _store(folder, overwrite, task, record, np.zeros(0, np.uint64), write)

@@ -106,7 +106,7 @@ class Run:
             asked = (output, templates, table_hash(pairs))
             if asked not in self._last_scored:
                 self._last_scored = {asked: self._trained.compute_all(output, pairs, "evaluating", templates)}
-            return calibration.apply(self._last_scored[asked], pairs["language"])
+            return self._last_scored[asked]
 
         asking = {"templates": templates, "answers": answers, "calibrated": bool(calibration.offsets)}
         if code := self._trained.edited_code:

@@ -4,38 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pct_tf.backbone.tokenizer import SpecialIds, Tokenizer
+
 Config = Mapping[str, Any]
 Shapes = dict[str, tuple[int, ...]]
-
-
-@dataclass(frozen=True)
-class SpecialIds:
-    start: int
-    pad: int
-    end: int
-    unknown: int
-    # What stands between two sentences.
-    separator: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    special: SpecialIds
-    # How the special tokens are written, in the order of their ids.
-    spellings: tuple[str, ...]
-    mask_spelling: str
-    # The name of its SentencePiece model, and the pieces that stand there for the special tokens.
-    file: str
-    first_pieces: tuple[str, ...]
-    # Whether tokenizer.json is read even beside that file.
-    prefers_json: bool = False
-    # Whether a space before an added token becomes a piece of its own.
-    keeps_space_before_added: bool = False
-
-    @property
-    def piece_offset(self) -> int:
-        """A token's id is that of its SentencePiece piece plus this."""
-        return len(self.spellings) - len(self.first_pieces)
 
 
 class Encoded(NamedTuple):
@@ -50,7 +22,10 @@ class Architecture:
     # For keys of config.json, the values that the forward pass can run. None stands for a key that is left out.
     required_config: Mapping[str, tuple[Any, ...]]
     max_length: Callable[[Config], int]
-    vocabulary: Vocabulary
+    # From a model's name and its number of embeddings.
+    read_tokenizer: Callable[[str, int], Tokenizer]
+    # For a stock model that comes with no tokenizer.
+    usual_ids: SpecialIds
 
     # Tensors, under PyTorch's names.
     encoder_prefix: str
@@ -68,6 +43,8 @@ class Architecture:
     class_prefix: str
     # Imports TensorFlow, and gives the subclass of `Network` with its forward pass.
     network_class: Callable[[], Any]
+    # Whether the tokens after the first separator have the token type 1.
+    has_token_types: bool = False
 
 
 def module_shapes(config: Config, prefix: str, projections: tuple[str, ...], others: Shapes) -> Shapes:

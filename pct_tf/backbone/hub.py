@@ -1,11 +1,14 @@
 """A model's files, from a folder or from the Hugging Face hub and its cache."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pct_tf.errors import InputError
 from pct_tf.network import answered, hub_download
 from pct_tf.settings.settings import DEFAULT_MODEL
 
+TOKENIZER_JSON = "tokenizer.json"
 # The main branch has only pytorch_model.bin; the hub's conversion to safetensors is this revision.
 _REVISIONS = {"microsoft/infoxlm-large": "dfcde1348c1f1206ec09d2bb54ff42776ba33334"}
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
@@ -39,6 +42,17 @@ def find_file(name: str, file: str) -> Path | None:
         if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
             return None
         raise InputError(f"cannot get the model {name!r}: {_cause(error)}") from error
+
+
+@contextmanager
+def reading_tokenizer(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged tokenizer's file raises into an error that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is no tokenizer of this kind of model. Get it again.") from error
 
 
 def _cause(error: OSError) -> str:

@@ -5,14 +5,15 @@ block-diagonal attention mask follow from the ids alone. A plain padded batch is
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import tensorflow as tf
 
-from pct_tf.backbone.architecture import Config, Encoded, SpecialIds
+from pct_tf.backbone.architecture import Config, Encoded
+from pct_tf.backbone.tokenizer import SpecialIds
 from pct_tf.models.dropout import Dropout
 from pct_tf.models.int8_table import Int8Table
-from pct_tf.models.kernels import add_and_norm, dense, gelu, layer_norm, take
+from pct_tf.models.kernels import add_and_norm, attend, dense, gelu, layer_norm, take
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,12 @@ class Pass:
 
 @dataclass(frozen=True)
 class Network:
-    """All that a method asks of a backbone. A subclass gives what is particular to its architecture."""
+    """All that a method asks of a backbone. A subclass gives what its architecture does otherwise than BERT."""
 
     stock: Any
+    special: SpecialIds
     # While an export is traced, this may stand in for the word embeddings.
     int8_words: Int8Table | None = None
-    special: ClassVar[SpecialIds]
 
     @staticmethod
     def build_stock_model(config: Config, lm_head: bool) -> Any:
@@ -41,26 +42,28 @@ class Network:
     @property
     def lm_head(self) -> Any:
         """The stock layer, which holds the words' `bias`."""
-        raise NotImplementedError
+        return self.stock.mlm.predictions
 
     def transform_for_words(self, states: tf.Tensor) -> tf.Tensor:
         """The LM head, up to its product with the word embeddings. [n, hidden] -> [n, hidden]"""
-        raise NotImplementedError
+        transform = self.lm_head.transform
+        return normalized(transform.LayerNorm, gelu(dense(transform.dense, states), fuse=False))
 
     def classifier_activation(self, values: tf.Tensor) -> tf.Tensor:
         """What a sequence classifier has between its two layers."""
-        raise NotImplementedError
+        return tf.tanh(values)
 
     def _embed(self, embedded: tf.Tensor, input_ids: tf.Tensor, visible: tf.Tensor, how: Pass) -> tuple[tf.Tensor, Any]:
         """The first layer's float32 input, before dropout, and whatever `_attend` needs to know of positions."""
         raise NotImplementedError
 
     def _keys_and_values(self, layer: Any, states: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        raise NotImplementedError
+        attention = layer.attention.self_attention
+        return dense(attention.key, states), dense(attention.value, states)
 
     def _attend(self, layer: Any, states: tf.Tensor, *memory: tf.Tensor, positions: Any, **options: Any) -> tf.Tensor:
         """`memory` is the keys and values, and `options` are those of `kernels.attend`."""
-        raise NotImplementedError
+        return attend(dense(layer.attention.self_attention.query, states), *memory, **options)
 
     def _positions_at(self, positions: Any, columns: tf.Tensor) -> Any:
         """`positions` for when each row has one query, in the given column."""
@@ -133,6 +136,12 @@ class Network:
         mixed = self._attend(layer, states, *memory, positions=positions, **options)
         states = _output(layer.attention.dense_output, mixed, states, how)
         return _output(layer.bert_output, gelu(dense(layer.intermediate.dense, states), fuse=how.fuse), states, how)
+
+
+def count_earlier(counted: tf.Tensor) -> tf.Tensor:
+    """Count the earlier tokens that are `counted` for each token. [rows, width, width] -> [rows, width]"""
+    columns = tf.range(tf.shape(counted)[1])
+    return tf.reduce_sum(tf.cast(counted & (columns[None, :] < columns[:, None]), tf.int32), -1)
 
 
 def normalized(norm: Any, values: tf.Tensor) -> tf.Tensor:

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from pct_tf.backbone.architecture import Architecture
+from pct_tf.backbone.architecture import Architecture, Config
+from pct_tf.backbone.bert import BERT
 from pct_tf.backbone.deberta_v2 import DEBERTA_V2
 from pct_tf.backbone.hub import find_file, required_file
 from pct_tf.backbone.tokenizer import Tokenizer
-from pct_tf.backbone.tokenizer_files import read_tokenizer
 from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
 from pct_tf.errors import InputError, option
 from pct_tf.settings.settings import DEFAULT_MODEL
 
 # By config.json's model_type.
-ARCHITECTURES = {"xlm-roberta": XLM_ROBERTA, "deberta-v2": DEBERTA_V2}
+ARCHITECTURES = {"xlm-roberta": XLM_ROBERTA, "deberta-v2": DEBERTA_V2, "bert": BERT}
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 
@@ -40,8 +40,7 @@ class Pretrained:
         """A folder, or a hub name with an optional `@revision`, downloaded unless it is in the cache."""
         name = str(name)
         config = read_config(name)
-        architecture = ARCHITECTURES[config["model_type"]]
-        tokenizer = read_tokenizer(name, architecture.vocabulary, config["vocab_size"])
+        architecture, tokenizer = ARCHITECTURES[config["model_type"]], load_tokenizer(name, config)
         tensors: dict[str, tuple[Path, tuple[int, ...]]] = {}
         for path in _weight_files(name):
             try:
@@ -87,12 +86,10 @@ class Pretrained:
         return values if values.dtype.kind in "iub" else values.astype(np.float32, copy=False)
 
     def _stored_name(self, key: str) -> str:
-        # A bare encoder's tensors have no prefix.
-        names = (
-            key,
-            *self.architecture.tensor_aliases.get(key, ()),
-            key.removeprefix(self.architecture.encoder_prefix),
-        )
+        # Early checkpoints call a layer norm's weights gamma and beta, and a bare encoder's tensors have no prefix.
+        early = key.replace("LayerNorm.weight", "LayerNorm.gamma").replace("LayerNorm.bias", "LayerNorm.beta")
+        bare = (name.removeprefix(self.architecture.encoder_prefix) for name in (key, early))
+        names = (key, early, *self.architecture.tensor_aliases.get(key, ()), *bare)
         return next((name for name in names if name in self.tensors), key)
 
     def _check_tensors(self, lm_head: bool) -> None:
@@ -121,10 +118,13 @@ def classifier_config(config: dict[str, Any], labels: Sequence[str]) -> dict[str
     }
 
 
-def load_tokenizer(name: str | Path) -> Tokenizer:
+def load_tokenizer(name: str | Path, config: Config | None = None) -> Tokenizer:
     """A model's tokenizer, with no download of its weights."""
-    config = read_config(name)
-    return read_tokenizer(str(name), ARCHITECTURES[config["model_type"]].vocabulary, config["vocab_size"])
+    config = config or read_config(name)
+    tokenizer = ARCHITECTURES[config["model_type"]].read_tokenizer(str(name), config["vocab_size"])
+    if tokenizer.size > config["vocab_size"]:
+        raise InputError(f"{name}: the tokenizer has more pieces than the model has embeddings.")
+    return tokenizer
 
 
 def read_config(name: str | Path) -> dict[str, Any]:

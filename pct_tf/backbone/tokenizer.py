@@ -1,107 +1,89 @@
-"""A model's vocabulary: its ids, its pieces and the check of label words. No TensorFlow."""
+"""What the package asks of any tokenizer, and the check of label words. No TensorFlow."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import sentencepiece
 
-from pct_tf.backbone.architecture import Vocabulary
+from pct_tf.answering.steps import Encode
 from pct_tf.errors import InputError
-from pct_tf.protobuf import field
-from pct_tf.tasks import LabelWord
-
-WORD_START = "▁"
-# SentencePiece's kinds of piece.
-NORMAL, UNKNOWN, CONTROL, USER_DEFINED = range(1, 5)
-# A private-use character, which no piece holds. It marks an added token in a text.
-_MARK = "\U0010fffc"
+from pct_tf.storage import write_bytes
+from pct_tf.tasks import LabelWord, load_task
+from pct_tf.tasks.task_file import BUILT_IN
 
 
-def piece_field(text: str, score: float, kind: int) -> bytes:
-    """One more piece for a serialized SentencePiece model."""
-    return field(1, field(1, text.encode()) + field(2, score) + (field(3, kind) if kind != NORMAL else b""))
+@dataclass(frozen=True)
+class SpecialIds:
+    start: int
+    pad: int
+    end: int
+    unknown: int
+    # What stands between two sentences.
+    separator: tuple[int, ...]
 
 
-class Tokenizer:
-    """A SentencePiece model, with the ids that an architecture gives its pieces. The mask comes after them all.
+class Tokenizer(ABC):
+    """No text gives a special id but `unknown`, even if it spells one."""
 
-    transformers cuts a text at each `added` token, and tokenizes the rest in parts. To do that within one call of
-    SentencePiece, `rewrites` make a marked word of each such token, and `model` has a last few pieces for those words.
-    Those among them that are `raw` it finds before it normalizes the text, so a space before one is always lost.
-    """
+    special: SpecialIds
+    mask: int
+    # One more than the highest id.
+    size: int
+    encode: Encode
+    # For an export's predict.py: the name and content of its tokenizer's file, and the library that reads it.
+    export_file: tuple[str, bytes]
+    library: str
 
-    def __init__(
-        self,
-        file_content: bytes,
-        vocabulary: Vocabulary,
-        added: Mapping[str, int] | None = None,
-        raw: Collection[str] = (),
-    ) -> None:
-        self.file_content = self.model = file_content
-        self.vocabulary, self.special, self.piece_offset = vocabulary, vocabulary.special, vocabulary.piece_offset
-        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=file_content)
-        self.unknown_piece, self.piece_count = self._pieces.unk_id(), self._pieces.get_piece_size()
-        self.mask = self.piece_count + self.piece_offset
-        self._spellings = dict(enumerate(vocabulary.spellings)) | {self.mask: vocabulary.mask_spelling}
-        self.added = dict(added or {})
-        self.keep_space = [text for text in self.added if vocabulary.keeps_space_before_added and text not in raw]
-        self.size = max([self.mask, *self.added.values()]) + 1
-        # Patterns with their replacements, in the syntax that Python and TensorFlow share.
-        self.rewrites: list[tuple[str, str]] = []
-        # The ids of the pieces that follow the file's own.
-        self.added_ids: list[int] = []
-        if self.added:
-            self._add_pieces()
+    @property
+    def tokens(self) -> dict[str, Any]:
+        """The value of `Asking.tokens`."""
+        return {"start": self.special.start, "end": self.special.end, "pad": self.special.pad, "mask": self.mask}
 
-    def _add_pieces(self) -> None:
-        def any_of(texts: Collection[str]) -> str:
-            return "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
+    @abstractmethod
+    def graph_encoder(self) -> Any:
+        """Make a tf.Module that does as `encode` does: a vector of strings to ragged int32 ids."""
 
-        words = {self._pieces.normalize(_MARK + text): token for text, token in self.added.items()}
-        if self.keep_space:
-            self.rewrites.append((f" ({any_of(self.keep_space)})", rf" {_MARK} \1"))
-            words[WORD_START + _MARK] = self._token(self._pieces.piece_to_id(WORD_START))
-        self.rewrites.append((f"({any_of(self.added)})", rf" {_MARK}\1 "))
-        self.added_ids = list(words.values())
-        self._spellings = {token: text for text, token in self.added.items() if token > self.mask} | self._spellings
-        self.model += b"".join(piece_field(word, 0.0, USER_DEFINED) for word in words)
-        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=self.model)
+    @abstractmethod
+    def files(self) -> dict[str, bytes]:
+        """Give the files from which this tokenizer loads again, by name."""
 
-    def encode(self, text: str, starts_word: bool = True) -> list[int]:
-        """With `starts_word` false, the ids of text that is joined to what stands before it, as `?` is to a word."""
-        if starts_word:
-            for pattern, replacement in self.rewrites:
-                text = re.sub(pattern, replacement, text)
-            return [self._token(piece) for piece in self._pieces.encode(text)]
-        # An unknown character in front absorbs SentencePiece's word-start mark, and is then dropped.
-        ids = self.encode("\U0010fffd" + text)
-        return ids[ids.index(self.special.unknown) + 1 :]
+    @abstractmethod
+    def for_transformers(self, tokenizer_class: Any, folder: Path) -> Any:
+        """Make the equal tokenizer of transformers, writing any file that it needs into `folder`."""
 
-    def is_special(self, token: int) -> bool:
-        """No text gives such a token, even if it spells one."""
-        return token < len(self.vocabulary.spellings) or token == self.mask
-
+    @abstractmethod
     def surprisals(self, embeddings: int) -> np.ndarray:
-        """For each id, minus the log of its piece's probability. Any other token counts as the rarest piece."""
-        scores = -np.array(self._pieces.get_score(list(range(self.piece_count))), np.float32)
-        table = np.full(embeddings, scores.max(), np.float32)
-        table[self.piece_offset : self.mask] = np.where(scores > 0, scores, scores.max())
-        return table
+        """Give for each id minus the log of its probability in text."""
+
+    @abstractmethod
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+    @abstractmethod
+    def _spelling(self, token: int) -> str: ...
+
+    @abstractmethod
+    def _piece_id(self, piece: str) -> int: ...
+
+    def encode_joined(self, text: str) -> list[int]:
+        """Tokenize text that follows a word with no space between them, as `?` does."""
+        return self.encode(text)
 
     def piece(self, token: int) -> str:
-        if token < 0:
-            return f"<soft{-token}>"
-        return self._spellings.get(token) or self._pieces.id_to_piece(token - self.piece_offset)
+        return f"<soft{-token}>" if token < 0 else self._spelling(token)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return "".join(map(self.piece, ids)).replace(WORD_START, " ")
+    def save(self, folder: Path) -> None:
+        for name, content in self.files().items():
+            write_bytes(folder / name, content)
 
     def label_ids(self, labels: Sequence[str], words: Sequence[Sequence[LabelWord]]) -> tuple[tuple[int, ...], ...]:
-        """Each label's ids, or an error that shows how a word is split."""
+        """Find each label's ids, or raise an error that shows how a word is split."""
         owners: dict[int, str] = {}
         for label, own in zip(labels, words, strict=True):
-            for word in own:
+            for word in self.adapted_words(own):
                 token = self.label_id(label, word)
                 if owners.setdefault(token, label) != label:
                     raise InputError(
@@ -110,18 +92,38 @@ class Tokenizer:
                     )
         return tuple(tuple(token for token, owner in owners.items() if owner == label) for label in labels)
 
+    def adapted_words(self, words: Sequence[LabelWord]) -> Sequence[LabelWord]:
+        """Fit a label's built-in words, which were chosen for XLM-R, to this vocabulary. A user's stay as they are.
+
+        One that is no piece here is capitalised, as mBERT has `Yes` and no `yes`, or else left out of its list.
+        """
+        if tuple(words) not in _built_in_words():
+            return words
+        forms = ((word, LabelWord(word.text.capitalize())) for word in words)
+        found = (next((form for form in own if self.single_id(form) is not None), None) for own in forms)
+        return list(filter(None, found)) or words
+
+    def single_id(self, word: LabelWord) -> int | None:
+        """Find a word's id, if it is one piece that the model knows."""
+        ids, special = [self._piece_id(word.text)] if word.exact else self.encode(word.text), self.special
+        is_single = len(ids) == 1 and ids[0] not in (
+            special.start,
+            special.pad,
+            special.end,
+            special.unknown,
+            self.mask,
+        )
+        return ids[0] if is_single else None
+
     def label_id(self, label: str, word: LabelWord) -> int:
-        ids = [self._token(self._pieces.piece_to_id(word.text))] if word.exact else self.encode(word.text)
-        special = self.special
-        if len(ids) == 1 and ids[0] not in (special.start, special.pad, special.end, special.unknown):
-            return ids[0]
-        pieces = [self.piece(token) for token in self.encode(word.text.replace(WORD_START, " "))]
+        if (token := self.single_id(word)) is not None:
+            return token
         raise InputError(
-            f"the word {word.text!r} for the label {label!r} must be one piece that the model knows, "
-            f"and it splits into {pieces}. Choose a shorter or more common word."
+            f"the word {word.text!r} for the label {label!r} must be one piece that the model knows, and it splits "
+            f"into {list(map(self.piece, self.encode(word.text)))}. Choose a shorter or more common word."
         )
 
-    def _token(self, piece: int) -> int:
-        if piece >= self.piece_count:
-            return self.added_ids[piece - self.piece_count]
-        return self.special.unknown if piece == self.unknown_piece else piece + self.piece_offset
+
+@functools.cache
+def _built_in_words() -> set[tuple[LabelWord, ...]]:
+    return {words for name in BUILT_IN for prompt in load_task(name).prompts.values() for words in prompt.words}

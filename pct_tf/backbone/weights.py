@@ -29,7 +29,14 @@ def load_backbone(pretrained: Pretrained, lm_head: bool = True) -> Any:
         return next_creator(**{**arguments, "initial_value": read_weight(pretrained, _torch_name(name), name)})
 
     with tf.variable_creator_scope(create):
-        return pretrained.architecture.network_class().build_stock_model(pretrained.config, lm_head)
+        return new_backbone(pretrained, lm_head)
+
+
+def new_backbone(pretrained: Pretrained, lm_head: bool = True) -> Any:
+    """Build the stock model with random weights. Its config lacks the tokenizer's special ids, so they are added."""
+    stock = pretrained.architecture.network_class().build_stock_model(pretrained.config, lm_head)
+    stock.special_ids = pretrained.tokenizer.special
+    return stock
 
 
 def by_torch_name(variables: Iterable[tf.Variable]) -> dict[str, tf.Variable]:
@@ -50,7 +57,7 @@ def read_weight(pretrained: Pretrained, key: str, variable_name: str) -> np.ndar
 
 def _torch_name(variable_name: str) -> str:
     """`roberta/encoder/layer_._0/output/dense/kernel:0` -> `roberta.encoder.layer.0.output.dense.weight`"""
-    *path, leaf = variable_name.removesuffix(":0").replace("_._", "/").split("/")
+    *path, leaf = variable_name.removesuffix(":0").replace("_._", "/").replace("mlm___", "").split("/")
     return ".".join([*path, _LEAVES.get(leaf, leaf)])
 
 

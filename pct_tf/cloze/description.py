@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pct_tf.backbone.pretrained import ARCHITECTURES, Pretrained
-from pct_tf.backbone.tokenizer_files import read_tokenizer, write_tokenizer
+from pct_tf.backbone.pretrained import ARCHITECTURES, Pretrained, load_tokenizer
 from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.errors import InputError
 from pct_tf.storage import read_versioned_json
@@ -57,9 +56,7 @@ def check_save_folder(folder: Path) -> None:
 
 def tokenizer_files(setup: ClozeSetup) -> dict[str, str]:
     """The tokenizer's files in base64, so that a .keras file stands alone."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_tokenizer(setup.pretrained.tokenizer, Path(folder))
-        return {path.name: base64.b64encode(path.read_bytes()).decode() for path in Path(folder).iterdir()}
+    return {name: base64.b64encode(content).decode() for name, content in setup.pretrained.tokenizer.files().items()}
 
 
 def without_weights(name: str, config: dict[str, Any], files: Mapping[str, str]) -> Pretrained:
@@ -68,5 +65,5 @@ def without_weights(name: str, config: dict[str, Any], files: Mapping[str, str])
     with tempfile.TemporaryDirectory() as folder:
         for file, content in files.items():
             Path(folder, Path(file).name).write_bytes(base64.b64decode(content))
-        tokenizer = read_tokenizer(folder, architecture.vocabulary, config["vocab_size"])
+        tokenizer = load_tokenizer(folder, config)
     return Pretrained(name, config, architecture, tokenizer, tensors={})

@@ -29,8 +29,9 @@ class FineTuneModel(TransformerModel):
             self.head.append(layer)
 
     def take_head(self, pretrained: Pretrained, labels: Sequence[str]) -> None:
-        """Start from a classifier's inner layer and, if it has these labels, from its outer one."""
-        rows = (slice(None) if pretrained.labels else None, pretrained.label_rows(labels))
+        """Start from a classifier's inner layer or BERT's pooler and, if it has these labels, from the outer one."""
+        has_inner = pretrained.has(f"{self.architecture.classifier_layers[0]}.weight")
+        rows = (slice(None) if has_inner else None, pretrained.label_rows(labels))
         for layer, name, chosen in zip(self.head, self.architecture.classifier_layers, rows, strict=True):
             if chosen is not None:
                 layer.kernel.assign(pretrained.read(f"{name}.weight")[chosen].T)

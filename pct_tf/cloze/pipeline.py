@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from pct_tf.cloze.packing import USUAL_WIDTH, lay_out, pack, row_width
-from pct_tf.cloze.questions import QuestionBuilder, Questions
+from pct_tf.answering.graph_questions import QuestionBuilder, Questions
+from pct_tf.answering.packing import USUAL_WIDTH, lay_out, pack, row_width
 from pct_tf.cloze.sampling import default_views, draw_other_templates, own_templates
 from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.devices.layout import Layout
@@ -30,10 +30,7 @@ Views = Callable[[pd.DataFrame, Callable[[], np.ndarray], np.random.Generator], 
 
 
 def question_builder(setup: ClozeSetup) -> QuestionBuilder:
-    prompt = setup.prompt
-    return QuestionBuilder(
-        setup.pretrained.tokenizer, prompt.templates, setup.settings.max_length, prompt.strip_final_punctuation
-    )
+    return QuestionBuilder(setup.asking, setup.pretrained.tokenizer.graph_encoder())
 
 
 def build_questions(setup: ClozeSetup, builder: QuestionBuilder, pairs: pd.DataFrame) -> Questions:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pct_tf.answering.steps import Asking
 from pct_tf.backbone.pretrained import Pretrained
+from pct_tf.cloze.asking import make_asking
 from pct_tf.cloze.sampling import sampling_weights
-from pct_tf.cloze.segments import checked_segments
 from pct_tf.errors import InputError
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Settings
@@ -32,6 +33,7 @@ class ClozeSetup:
     template_weights: np.ndarray | None
     # What the model answers at its slot: the task's labels or, under a read-out, those that it was first trained for.
     answers: tuple[str, ...]
+    asking: Asking
 
     def as_asked(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """Set each pair's `language` to the one that the method asks it in."""
@@ -74,14 +76,13 @@ def make_setup(task: Task, settings: Settings, model: str | Path | Pretrained) -
     pretrained = model if isinstance(model, Pretrained) else Pretrained.locate(model)
     if settings.method.has_mask and pretrained is not model:
         pretrained.require_lm_head()
-    check_lengths(pretrained, prompt, settings)
+    asking = checked_asking(task, pretrained, prompt, settings)
     label_ids = pretrained.tokenizer.label_ids(task.labels, prompt.words) if prompt.words else ()
-    return ClozeSetup(task, settings, pretrained, prompt, label_ids, weights, task.labels)
+    return ClozeSetup(task, settings, pretrained, prompt, label_ids, weights, task.labels, asking)
 
 
-def check_lengths(pretrained: Pretrained, prompt: Prompt, settings: Settings) -> None:
+def checked_asking(task: Task, pretrained: Pretrained, prompt: Prompt, settings: Settings) -> Asking:
     longest = pretrained.architecture.max_length(pretrained.config)
     if settings.max_length > longest:
         raise InputError(f"{settings.model} reads at most {longest} tokens, and max_length is {settings.max_length}.")
-    for language, template in prompt.templates.items():
-        checked_segments(pretrained.tokenizer, language, template, settings.max_length)
+    return make_asking(pretrained.tokenizer, prompt, task.source_language, settings.max_length)

@@ -9,8 +9,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from pct_tf.backbone.pretrained import ARCHITECTURES
-from pct_tf.backbone.weights import load_backbone
+from pct_tf.backbone.weights import load_backbone, new_backbone
 from pct_tf.cloze import description
 from pct_tf.cloze.setup import ClozeSetup, make_setup
 from pct_tf.cloze.tracing import overridden, refuse_keras_3, trace_loss_terms
@@ -115,8 +114,9 @@ class StandaloneModel(TransformerModel):
         settings = Settings(**{name: saved[name] for name in ("model", "prompt", "max_length")})
         pretrained = description.without_weights(saved["model"], backbone, config["tokenizer"])
         setup = make_setup(saved["task"], settings, pretrained)
-        stock = ARCHITECTURES[backbone["model_type"]].network_class().build_stock_model(backbone, lm_head=True)
-        model = cls(stock, setup.label_ids, **keras.saving.deserialize_keras_object(config["options"]))
+        model = cls(
+            new_backbone(pretrained), setup.label_ids, **keras.saving.deserialize_keras_object(config["options"])
+        )
         model.prepare(setup)
         model.trained_pairs = saved["trained_pairs"]
         return model

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from pct_tf.backbone.tokenizer import Tokenizer
-from pct_tf.cloze.segments import HYPOTHESIS, PREMISE, checked_segments
+from pct_tf.cloze.asking import make_asking
 from pct_tf.errors import InputError
 from pct_tf.tasks import LabelWord, Prompt, Task
 
@@ -45,17 +46,15 @@ def new_task_text(name: str, labels: Sequence[str], language: str, tokenizer: To
     """A commented task file that trains as it stands."""
     if len(labels) < 2:
         raise InputError(f"a task needs two or more labels, and the file has {len(labels)}.")
-    taken: set[int] = set()
+    taken: set[int | None] = {None}
     lines = {}
     # Negative labels choose first, so that one of them gets "No".
     for label in sorted(labels, key=lambda label: not _NEGATIVE.match(label)):
         # One word of several seldom means what the label does.
         own = [label.capitalize(), label.lower()] if re.fullmatch(r"[^\W_]+", label) else []
         spare = [*(["No", "But"] if _NEGATIVE.match(label) else []), *_SPARE_WORDS.split(), *map(str, range(1000))]
-        word, token = next(
-            ((word, token) for word, token in _single_pieces(own + spare, tokenizer) if token not in taken)
-        )
-        taken.add(token)
+        word = next(word for word in own + spare if tokenizer.single_id(LabelWord(word)) not in taken)
+        taken.add(tokenizer.single_id(LabelWord(word)))
         remark = "" if word in own else "  # the label is no single piece: check that this word means it"
         lines[label] = f"{_quoted(label)} = {_quoted(word)}{remark}"
     return _NEW_TASK.format(
@@ -73,7 +72,7 @@ def check_prompt(task: Task, prompt: Prompt, tokenizer: Tokenizer, max_length: i
     lines, problems = [], []
     for label, words in zip(task.labels, prompt.words, strict=True):
         tokens = []
-        for word in words:
+        for word in tokenizer.adapted_words(words):
             try:
                 tokens.append(tokenizer.label_id(label, word))
             except InputError as error:
@@ -86,31 +85,21 @@ def check_prompt(task: Task, prompt: Prompt, tokenizer: Tokenizer, max_length: i
     except InputError as error:
         problems.append(str(error))
 
-    sentences = {PREMISE: "A man plays a guitar.", HYPOTHESIS: "A person makes music."}
+    pair = ("A man plays a guitar.", "A person makes music.")
     for language, template in prompt.templates.items():
-        lines.append(f"{language}: {template.fill(sentences[PREMISE], sentences[HYPOTHESIS])}")
+        lines.append(f"{language}: {template.fill(*pair)}")
         try:
-            segments = checked_segments(tokenizer, language, template, max_length)
+            asking = make_asking(tokenizer, replace(prompt, templates={language: template}), language, max_length)
         except InputError as error:
             problems.append(str(error))
             continue
-        ids = [
-            i
-            for segment in segments
-            for i in (tokenizer.encode(sentences[segment.kind]) if segment.kind in sentences else segment.ids)
-        ]
-        lines.append("    " + " ".join(map(tokenizer.piece, ids)))
-        if any(tokenizer.special.unknown in segment.ids for segment in segments):
-            problems.append(f"the template for {language} has characters that the model does not know, shown as <unk>.")
+        lines.append("    " + " ".join(map(tokenizer.piece, asking.question(tokenizer.encode, *pair, language).ids)))
+        if any(tokenizer.special.unknown in segment.get("ids", ()) for segment in asking.templates[language]):
+            shown = tokenizer.piece(tokenizer.special.unknown)
+            problems.append(
+                f"the template for {language} has characters that the model does not know, shown as {shown}."
+            )
     return lines, problems
-
-
-def _single_pieces(words: Sequence[str], tokenizer: Tokenizer) -> Iterator[tuple[str, int]]:
-    for word in words:
-        try:
-            yield word, tokenizer.label_id(word, LabelWord(word))
-        except InputError:
-            continue
 
 
 def _quoted(text: str) -> str:

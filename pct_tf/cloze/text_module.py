@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from pct_tf.cloze.graph_packing import pack_in_graph
-from pct_tf.cloze.questions import QuestionBuilder
+from pct_tf.answering.graph_packing import pack_in_graph
+from pct_tf.answering.graph_questions import QuestionBuilder
 from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.models.dropout import Dropout
 from pct_tf.models.int8_table import Int8Table
@@ -17,7 +17,7 @@ class ClozeTextModule(tf.Module):
         self, model: TransformerModel, builder: QuestionBuilder, source_language: str, labels: int, int8_words: bool
     ) -> None:
         super().__init__()
-        self._sentencepiece = builder.sentencepiece
+        self._encoder = builder.encoder
         table = model.network.word_embeddings
         self._words = Int8Table(table) if int8_words else None
         self._weights = [each for each in model.stored_weights().values() if not (int8_words and each is table)]
@@ -33,7 +33,7 @@ class ClozeTextModule(tf.Module):
 
         def add_group(start: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             questions = builder.build(*(values[start : start + _GROUP] for values in (premise, hypothesis, template)))
-            input_ids, starts = pack_in_graph(questions["ids"], questions["lengths"], builder.tokenizer.special.pad)
+            input_ids, starts = pack_in_graph(questions["ids"], questions["lengths"], model.network.special.pad)
             slots, templates = starts + questions["slots"], template[start : start + _GROUP]
             part = {"input_ids": input_ids, "slots": slots[None], "templates": templates[None]}
             with model.computing_in(tf.float32, fuse=False, words=self._words):

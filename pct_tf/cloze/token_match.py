@@ -3,7 +3,7 @@
 import tensorflow as tf
 import tf_keras as keras
 
-from pct_tf.backbone.architecture import SpecialIds
+from pct_tf.backbone.tokenizer import SpecialIds
 
 
 class TokenMatch(keras.layers.Layer):

@@ -13,7 +13,6 @@ from safetensors.numpy import save_file
 from pct_tf.backbone.architecture import Encoded
 from pct_tf.backbone.pretrained import ARCHITECTURES, CONFIG, WEIGHTS, Pretrained
 from pct_tf.backbone.tokenizer import Tokenizer
-from pct_tf.backbone.tokenizer_files import write_tokenizer
 from pct_tf.backbone.weights import by_torch_name, read_weight, torch_weights
 from pct_tf.errors import InputError
 from pct_tf.models.dropout import Dropout
@@ -31,7 +30,8 @@ class TransformerModel(PairModel):
         super().__init__(**kwargs)
         self.backbone = backbone
         self.architecture = ARCHITECTURES[backbone.config.model_type]
-        self.network = self.architecture.network_class()(backbone)
+        special = getattr(backbone, "special_ids", self.architecture.usual_ids)
+        self.network = self.architecture.network_class()(backbone, special)
         self.network.train_embeddings(not freeze_embeddings)
         self.precision = tf.as_dtype(precision)
         # If set, training steps compute in this.
@@ -80,7 +80,7 @@ class TransformerModel(PairModel):
         with replacing(path) if path.exists() else nullcontext(path) as target:
             save_file(torch_weights(self.stored_weights()), target, metadata={"format": "pt"})
         write_json(folder / CONFIG, config)
-        write_tokenizer(tokenizer, folder)
+        tokenizer.save(folder)
 
     def load_added_weights(self, stored: Pretrained) -> None:
         """Fill the weights that this model adds to its backbone, which was made with its stored values."""

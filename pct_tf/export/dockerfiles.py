@@ -1,7 +1,5 @@
 """The Dockerfile that stands in each version of an export."""
 
-# All that `pct serve` imports for a LiteRT export.
-LITERT_SERVER_NEEDS = ("ai-edge-litert", "sentencepiece", "fastapi", "uvicorn", "prometheus-client")
 _UNTRIED = "# The authors of pct_tf have never built or run this image. Try it before you rely on it."
 
 
@@ -19,12 +17,13 @@ CMD ["--enable_batching"]
 """
 
 
-def for_litert(version: str) -> str:
+def for_litert(version: str, tokenizer_library: str) -> str:
+    """The image installs all that `pct serve` imports for such an export."""
     return f"""{_UNTRIED}
 #
 #   docker build --build-context pct=YOUR_PCT_TF_CHECKOUT -t pct . && docker run -p 8501:8501 pct
 FROM python:3.12-slim
-RUN pip install --no-cache-dir {" ".join(LITERT_SERVER_NEEDS)}
+RUN pip install --no-cache-dir ai-edge-litert {tokenizer_library} fastapi uvicorn prometheus-client
 WORKDIR /app
 COPY --from=pct pct_tf pct_tf
 COPY . /models/pct/{version}

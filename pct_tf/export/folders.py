@@ -7,7 +7,7 @@ from pct_tf.errors import InputError
 GRAPH = "saved_model.pb"
 EXTRA_ASSETS = "assets.extra"
 MANIFEST, TASK = "pct.json", "task.toml"
-LITERT_MODEL, LITERT_PIECES = "model.tflite", "sentencepiece.model"
+LITERT_MODEL = "model.tflite"
 
 
 def unused(out: str | Path) -> Path:

@@ -1,8 +1,6 @@
 """Writing a run as a model that PyTorch's transformers loads with no code of ours."""
 
-import importlib
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +13,16 @@ from pct_tf.cloze.match_fit import match_depth
 from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.devices.runtime import start_tensorflow
 from pct_tf.errors import InputError, option
-from pct_tf.export.card_example import READ_OUT
 from pct_tf.export.folders import MANIFEST
 from pct_tf.export.manifest import describe
-from pct_tf.export.model_card import model_card
+from pct_tf.export.model_card import READ_OUT, model_card
+from pct_tf.export.stand_alone import describe_asking, write_predict_code
 from pct_tf.nli.read_out_fit import match_depths, token_rarity
 from pct_tf.progress import notice
 from pct_tf.run.basis import Basis, is_current
 from pct_tf.run.families import transformer_setup
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder, write_json, write_text
-from pct_tf.tasks.languages import language_codes
 
 # As a soft token's output bias, this leaves it no share of the distribution over words.
 _NEVER = -1e4
@@ -46,7 +43,8 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         "label_words": [list(map(setup.pretrained.tokenizer.piece, own)) for own in setup.label_ids],
         "label_ids": list(map(list, setup.label_ids)),
         "soft_tokens": soft_tokens,
-        "language_codes": language_codes(),
+        "asking": describe_asking(setup),
+        "token_types": setup.pretrained.architecture.has_token_types,
         "token_match": _token_match(setup),
         "separator": "".join(map(setup.pretrained.tokenizer.piece, setup.pretrained.tokenizer.special.separator)),
         "answers": list(setup.answers),
@@ -58,6 +56,7 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
         write_json(folder / CONFIG, _config(setup, len(weights[setup.pretrained.architecture.word_embeddings])))
         _write_tokenizer(setup, soft_tokens, folder)
+        write_predict_code(setup, "torch_predict", folder)
         write_json(folder / MANIFEST, manifest)
         write_text(folder / "README.md", model_card(manifest, method, run.settings.model, results, origin))
         if method.reads_out:
@@ -128,28 +127,9 @@ def _write_tokenizer(setup: ClozeSetup, soft_tokens: list[str], folder: Path) ->
     start_tensorflow()
     import transformers
 
-    _provide_sentencepiece_messages()
-    architecture = setup.pretrained.architecture
-    model_file = folder / architecture.vocabulary.file
-    model_file.write_bytes(setup.pretrained.tokenizer.file_content)
-    tokenizer_class = getattr(transformers, f"{architecture.class_prefix}TokenizerFast")
-    tokenizer = tokenizer_class(str(model_file), model_max_length=setup.settings.max_length)
-    own, keep_space = setup.pretrained.tokenizer.added, set(setup.pretrained.tokenizer.keep_space)
-    in_order = sorted(own, key=own.__getitem__)
-    tokenizer.add_tokens([transformers.AddedToken(text, normalized=text in keep_space) for text in in_order])
-    if moved := [text for text, token in own.items() if tokenizer.convert_tokens_to_ids(text) != token]:
-        raise InputError(
-            f"transformers cannot give the added token {moved[0]!r} its id. Use {option('to', 'savedmodel')}."
-        )
+    tokenizer_class = getattr(transformers, f"{setup.pretrained.architecture.class_prefix}TokenizerFast")
+    tokenizer = setup.pretrained.tokenizer.for_transformers(tokenizer_class, folder)
+    tokenizer.model_max_length = setup.settings.max_length
     added = [transformers.AddedToken(token, lstrip=True, special=True) for token in soft_tokens]
     tokenizer.add_tokens(added, special_tokens=True)
     tokenizer.save_pretrained(folder)
-
-
-def _provide_sentencepiece_messages() -> None:
-    """The conversion imports these, and sentencepiece's own need a newer protobuf than TensorFlow 2.19 allows."""
-    name = "sentencepiece.sentencepiece_model_pb2"
-    try:
-        importlib.import_module(name)
-    except Exception:  # which kind depends on protobuf's release
-        sys.modules[name] = importlib.import_module("transformers.utils.sentencepiece_model_pb2_new")

@@ -1,6 +1,5 @@
 """Writing a transformer's run as a LiteRT folder that stands alone."""
 
-import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,23 +7,21 @@ import numpy as np
 import pandas as pd
 
 from pct_tf import demo
-from pct_tf.cloze.packing import USUAL_WIDTH, lay_out, pack
-from pct_tf.cloze.segments import FIXED, PREMISE, TEXT, Segment, template_segments
+from pct_tf.answering.packing import USUAL_WIDTH, lay_out, pack
 from pct_tf.errors import import_extra
 from pct_tf.export.agreement import Check, record_agreement
 from pct_tf.export.dockerfiles import for_litert
-from pct_tf.export.folders import LITERT_MODEL, LITERT_PIECES
+from pct_tf.export.folders import LITERT_MODEL
 from pct_tf.export.loaded import litert_digests
 from pct_tf.export.manifest import describe
+from pct_tf.export.stand_alone import describe_asking, write_predict_code
 from pct_tf.export.versions import in_float32, transformer_of, write_description
 from pct_tf.progress import notice
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder
-from pct_tf.tasks.languages import language_codes
 
 if TYPE_CHECKING:
     from pct_tf.cloze.classifier import ClozeClassifier
-    from pct_tf.cloze.setup import ClozeSetup
 
 # Each costs some seconds of conversion, and spares a short question the work of a wider row.
 _WIDTHS = (32, 64, 96, 128, 256)
@@ -39,16 +36,18 @@ def write_litert(run: Trained, path: Path, check: Check) -> Path:
     from pct_tf.export.litert_graph import convert
     from pct_tf.export.litert_int8 import quantize
 
-    pretrained, questions = classifier.setup.pretrained, describe_questions(classifier.setup)
+    setup, shapes = classifier.setup, row_shapes(run.settings.max_length)
+    packing = {"shapes": shapes, "usual_row": _one_row(shapes, min(USUAL_WIDTH, run.settings.max_length))}
     with creating_folder(path) as folder:
         notice("converting for LiteRT, which takes a few minutes for a model of XLM-R base's size.")
-        in_float = convert(classifier.model, questions["shapes"], folder)
-        in_int8 = quantize(in_float, pretrained.config["hidden_size"], *example_rows(classifier, questions["shapes"]))
+        in_float = convert(classifier.model, shapes, folder)
+        in_int8 = quantize(in_float, setup.pretrained.config["hidden_size"], *example_rows(classifier, shapes))
         (folder / LITERT_MODEL).write_bytes(in_int8)
-        (folder / LITERT_PIECES).write_bytes(pretrained.tokenizer.model)
-        shutil.copyfile(Path(__file__).with_name("litert_example.py"), folder / "predict.py")
-        manifest = describe(run) | {"sha256": litert_digests(folder), **questions}
-        write_description(run, folder, "LiteRT int8", for_litert(path.name), manifest)
+        write_predict_code(setup, "litert_predict", folder)
+        manifest = describe(run) | describe_asking(setup) | packing | {"sha256": litert_digests(folder)}
+        write_description(
+            run, folder, "LiteRT int8", for_litert(path.name, setup.pretrained.tokenizer.library), manifest
+        )
         record_agreement(run, folder, check)
     return path
 
@@ -83,35 +82,3 @@ def example_rows(
         ids, starts = lay_out([questions[n] for n in row], [range(len(row))], (1, shape["width"]), questions.pad)
         examples.append({"input_ids": ids, "slots": np.resize(starts + questions.slots[row], shape["slots"])})
     return shape["name"], examples
-
-
-def describe_questions(setup: "ClozeSetup") -> dict[str, Any]:
-    """The keys of pct.json from which litert_example.py builds a question."""
-    tokenizer, source, limit = setup.pretrained.tokenizer, setup.task.source_language, setup.settings.max_length
-    languages = [source] if setup.settings.templates == "source" else setup.prompt.templates
-    added = dict(enumerate(tokenizer.added_ids, tokenizer.piece_count))
-    return {
-        "shapes": row_shapes(limit),
-        "usual_row": _one_row(row_shapes(limit), min(USUAL_WIDTH, limit)),
-        "tokens": {
-            "pad": tokenizer.special.pad,
-            "mask": tokenizer.mask,
-            "offset": tokenizer.piece_offset,
-            "other_ids": {tokenizer.unknown_piece: tokenizer.special.unknown, **added},
-            "rewrites": tokenizer.rewrites,
-        },
-        "strip_final_punctuation": setup.prompt.strip_final_punctuation,
-        "templates": {
-            code: [_segment(each) for each in template_segments(tokenizer, setup.prompt.templates[code])]
-            for code in languages
-        },
-        "language_codes": language_codes(),
-    }
-
-
-def _segment(segment: Segment) -> dict[str, Any]:
-    if segment.kind == FIXED:
-        return {"ids": segment.ids}
-    if segment.kind == TEXT:
-        return {"text": segment.text, "ids": segment.ids}
-    return {"sentence": segment.kind - PREMISE}

@@ -4,10 +4,11 @@ import hashlib
 import threading
 from pathlib import Path
 
+from pct_tf.answering.steps import SENTENCEPIECE_FILE, WORDPIECE_FILE
 from pct_tf.devices.aborts import explaining_abort
 from pct_tf.devices.runtime import start_tensorflow, usable_cores
 from pct_tf.errors import InputError, import_extra
-from pct_tf.export.folders import GRAPH, LITERT_MODEL, LITERT_PIECES, is_litert
+from pct_tf.export.folders import GRAPH, LITERT_MODEL, is_litert
 from pct_tf.export.manifest import read_manifest
 from pct_tf.export.signature_names import INPUTS, OUTPUTS, SIGNATURE, Columns
 
@@ -21,9 +22,9 @@ def load_version(path: Path, threads: int | None = None) -> "LoadedModel | Loade
 
 def litert_digests(path: Path) -> dict[str, str]:
     digests = {}
-    for name in (LITERT_MODEL, LITERT_PIECES):
-        with (path / name).open("rb") as file:
-            digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    for each in filter(Path.is_file, (path / name for name in (LITERT_MODEL, SENTENCEPIECE_FILE, WORDPIECE_FILE))):
+        with each.open("rb") as file:
+            digests[each.name] = hashlib.file_digest(file, "sha256").hexdigest()
     return digests
 
 
@@ -34,13 +35,13 @@ class LoadedLiteRT:
         import_extra("ai_edge_litert", "litert")
         way_out = "Copy the export again, or export the run again."
         # LiteRT trusts its file, and a damaged one can end the process.
-        if not (path / LITERT_PIECES).is_file() or litert_digests(path) != self.manifest.get("sha256"):
+        if litert_digests(path) != self.manifest.get("sha256"):
             raise InputError(f"{path} cannot be loaded: its files are not those that were exported. {way_out}")
         try:
             # LiteRT logs its search for accelerators, and has no log level. A running server's log is left alone.
             quiet = threading.current_thread() is threading.main_thread()
             with explaining_abort("error: the process ended while LiteRT was loading.", hold_stderr=quiet):
-                from pct_tf.export.litert_example import Model
+                from pct_tf.export.litert_predict import Model
 
                 self._model = Model(path, threads or min(usable_cores(), MOST_THREADS))
                 self._model.predict([("It rains.", "It is wet.", "")])

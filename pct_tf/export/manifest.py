@@ -11,23 +11,19 @@ from pct_tf.storage import read_versioned_json
 if TYPE_CHECKING:
     from pct_tf.run.trained import Trained
 
-# docs/formats.md lists the keys that version 2 adds.
-FORMAT_VERSION = 2
+# docs/formats.md lists what each version adds.
+FORMAT_VERSION = 3
 
 
 def describe(run: "Trained") -> dict[str, Any]:
     """The part that all formats share. Exports get published, so it holds no path."""
-    threshold = run.threshold()
     return {
         "format_version": FORMAT_VERSION,
         "task": run.task.name,
         "method": run.settings.method.name,
-        "labels": list(run.task.labels),
-        "source_language": run.task.source_language,
         "max_length": run.settings.max_length,
-        "offsets": run.calibration().offsets,
-        "threshold": threshold.to_json() if threshold else None,
         "versions": library_versions(),
+        **vars(run.deciding()),
     }
 
 

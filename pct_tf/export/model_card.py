@@ -8,8 +8,15 @@ from typing import Any
 
 from pct_tf.analysis.origins import leak_warning
 from pct_tf.analysis.results import Result
-from pct_tf.export.card_example import READ_OUT, example_code
 from pct_tf.settings.method import Method
+
+READ_OUT = "read_out.safetensors"
+_EXAMPLE = """\
+from predict import Model
+
+model = Model(".")
+print(model.predict([("Il pleut.", "Il fait beau.", "fr")]))
+"""
 
 
 def model_card(
@@ -43,9 +50,9 @@ def model_card(
         f"{_code(base_model if on_hub else Path(base_model).name)}, {made}. "
         f"The labels are {', '.join(map(_code, manifest['labels']))}.",
         "## Use",
-        f"```python\n{example_code(manifest)}```",
-        f"This code refuses a pair of more than {manifest['max_length']} tokens, and text that holds a special token "
-        "such as `<mask>`. `pct predict` and the SavedModel cut the first, and read the second as ordinary text.",
+        "In this folder, or its copy from `hf download`, with `torch`, `transformers` and `sentencepiece` installed:",
+        f"```python\n{_EXAMPLE}```",
+        f"A pair of more than {manifest['max_length']} tokens is cut, and its answer says so.",
         "## Templates",
         _table(["language", "template"], [map(_code, item) for item in manifest["templates"].items()]),
         f"Any other language is asked in the template of {_code(manifest['source_language'])}.",

@@ -39,8 +39,8 @@ def write_saved_model(run: Trained, path: Path, int8_check: Check | None = None)
     from pct_tf.export.signature import Servable
     from pct_tf.export.warm_up import write_warm_up
 
-    source, ask_in_source = run.task.source_language, run.settings.templates == "source"
-    servable = Servable(module, run.task.labels, source, manifest["offsets"], ask_in_source, manifest["threshold"])
+    source = run.task.source_language
+    servable = Servable(module, run.deciding(), ask_in_source=run.settings.templates == "source")
     # A word-vector model refuses a language that it has no vectors for, so of those only known ones are tried.
     templates = [] if run.settings.method.is_lexical else run.task.prompt(run.settings.prompt).templates
     probes = _probes([*dict.fromkeys([source, *templates, *manifest["offsets"]])], run.settings.max_length)

@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 
-from pct_tf.backbone.architecture import Encoded, SpecialIds
+from pct_tf.backbone.architecture import Encoded
+from pct_tf.backbone.tokenizer import SpecialIds
 from pct_tf.cloze.token_match import question_tokens
 from pct_tf.models.pair_model import Tensors
 from pct_tf.nli.read_out_fit import match_depths

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.backbone.pretrained import Pretrained
-from pct_tf.cloze.setup import ClozeSetup, check_lengths
+from pct_tf.cloze.setup import ClozeSetup, checked_asking
 from pct_tf.errors import InputError, option
 from pct_tf.pairs.grid import shorten
 from pct_tf.settings.settings import NLI_MODEL, Settings
@@ -35,9 +35,9 @@ def make_nli_setup(task: Task, settings: Settings, model: str | Path, cloze: Clo
             f"{NLI_MODEL}, or from a run. To train a new head on it, pass {option('method', 'ft')}."
         )
     prompt = Prompt({task.source_language: prompt.templates[source]}, prompt.words, prompt.strip_final_punctuation)
-    check_lengths(pretrained, prompt, settings)
+    asking = checked_asking(task, pretrained, prompt, settings)
     label_ids = pretrained.tokenizer.label_ids(answers, prompt.words) if prompt.words else ()
-    return ClozeSetup(task, settings, pretrained, prompt, label_ids, None, answers)
+    return ClozeSetup(task, settings, pretrained, prompt, label_ids, None, answers, asking)
 
 
 def write_question(setup: ClozeSetup, folder: Path) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pct_tf.answering.steps import is_blank
 from pct_tf.errors import InputError
 from pct_tf.pairs import options as limits
 from pct_tf.pairs.grid import Grid, cell_text, shorten
@@ -21,7 +22,6 @@ from pct_tf.tasks import Task, normalize_language
 PLACEHOLDER = "NS"
 PLACEHOLDER_PROBLEM = f"a sentence is the placeholder {PLACEHOLDER}"
 _LANGUAGE_ADVICE = "Write a code such as de, zh-CN or fra_Latn, or an English name such as German."
-_BLANK = re.compile(r"[\s\u200b\ufeff]*")
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ def read_blocks(
         for row, pair in enumerate(zip(texts["premise"], texts["hypothesis"], strict=True)):
             if len(pair[0].strip()) > 8 and len(pair[1].strip()) > 8 and pair[1] != names[1]:
                 continue  # most rows, and quickly
-            if _BLANK.fullmatch(pair[0]):
+            if is_blank(pair[0]):
                 problems[row] = "the premise is empty"
-            elif _BLANK.fullmatch(pair[1]):
+            elif is_blank(pair[1]):
                 problems[row] = "the hypothesis is empty"
             elif pair[1] == names[1] and pair[0].lstrip("\ufeff") == names[0] and "header" in grid.form:
                 # Files that were joined end to end have one at each seam.

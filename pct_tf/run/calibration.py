@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
@@ -44,11 +43,6 @@ class Calibration:
         pairs = {code: " ".join(f"{key:x}" for key in keys) for code, keys in self.pair_keys.items()}
         content = {"offsets": self.offsets, "pairs": pairs, "weights": self.weights}
         write_json(path, {"format_version": FORMAT_VERSION, **content})
-
-    def apply(self, logits: np.ndarray, languages: pd.Series) -> np.ndarray:
-        """A language with no offset is left as it is."""
-        table = np.array([*self.offsets.values(), [0.0] * logits.shape[1]], np.float32)
-        return logits + table[pd.Index(list(self.offsets), dtype=object).get_indexer(languages)]
 
     def used(self, keys: np.ndarray) -> np.ndarray:
         return np.isin(keys, np.array([key for each in self.pair_keys.values() for key in each], np.uint64))

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from pct_tf import analysis, corpus
 from pct_tf.analysis.origins import leak_warning
@@ -21,7 +20,7 @@ from pct_tf.run.basis import Basis, changes, digest, remember_weights, run_basis
 from pct_tf.run.calibration import Calibration
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.summary import prompt_summary, run_summary
-from pct_tf.run.threshold import Threshold, decide
+from pct_tf.run.threshold import Threshold, make_deciding
 from pct_tf.tasks import Task
 
 
@@ -127,8 +126,9 @@ def evaluate(
         return stored
     history = folder.history()
     logits = logits_of(table)
-    probabilities = softmax(logits[:, : len(task.labels)].astype(float), axis=1)
-    answers = decide(probabilities, task.labels, threshold) if threshold else logits.argmax(1)
+    count = len(task.labels)
+    probabilities, answers = make_deciding(task, calibration, threshold).decide(logits[:, :count], table["language"])
+    answers[logits.argmax(1) == count] = count
     table, result = request.score(
         task, table, answers, probabilities, run=run_summary(folder), test=test, history=history
     )

@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from pct_tf.pairs import Chunk, ReadOptions, stream_pairs
 from pct_tf.progress import notice, progress_bar
-from pct_tf.run.threshold import decide
 from pct_tf.run.trained import Trained
 from pct_tf.tasks import Task
 
@@ -34,12 +32,10 @@ def predict(trained: Trained, pairs: Any, options: ReadOptions) -> pd.DataFrame:
 def predict_chunks(trained: Trained, source: Any, options: ReadOptions) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """The input's own columns, and our results."""
     trained.folder.trained_model()
-    calibration, threshold = trained.calibration(), trained.threshold()
+    deciding = trained.deciding()
 
     def answer(pairs: pd.DataFrame, advance: Callable[[int], object]) -> Answers:
-        logits = calibration.apply(trained.compute("label_logits", pairs, advance), pairs["language"])
-        probabilities = softmax(logits, axis=1).astype(float)
-        labels = decide(np.nan_to_num(probabilities), trained.task.labels, threshold)
+        probabilities, labels = deciding.decide(trained.compute("label_logits", pairs, advance), pairs["language"])
         return Answers(probabilities, labels, trained.predictor().classifier.was_cut)
 
     rows = _LEXICAL_CHUNK if trained.settings.method.is_lexical else _TRANSFORMER_CHUNK

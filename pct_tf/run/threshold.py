@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from pct_tf.answering.steps import Deciding
 from pct_tf.errors import DamagedFile, InputError
+from pct_tf.run.calibration import Calibration
 from pct_tf.storage import read_versioned_json, write_json
+from pct_tf.tasks import Task
+from pct_tf.tasks.languages import language_codes
 
 FORMAT_VERSION = 1
 
@@ -39,12 +43,9 @@ class Threshold:
         return {"label": self.label, "probability": self.probability}
 
 
-def decide(probabilities: np.ndarray, labels: Sequence[str], threshold: Threshold | None) -> np.ndarray:
-    """Each pair's answer: the threshold's label if it is reached, and else the likeliest other. -> [pairs]"""
-    if threshold:
-        own, probabilities = labels.index(threshold.label), probabilities.copy()
-        probabilities[:, own] = np.where(probabilities[:, own] >= threshold.probability, 2.0, -1.0)
-    return probabilities.argmax(1)
+def make_deciding(task: Task, calibration: Calibration, threshold: Threshold | None) -> Deciding:
+    rule = threshold.to_json() if threshold else None
+    return Deciding(task.labels, task.source_language, language_codes(), calibration.offsets, rule)
 
 
 def lowest_threshold(probabilities: np.ndarray, is_label: np.ndarray, weights: np.ndarray, precision: float) -> float:

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 from scipy.stats import binomtest
 
 from pct_tf.errors import InputError, option, unknown
 from pct_tf.pairs import pair_keys
 from pct_tf.pairs.labels import label_index
 from pct_tf.progress import notice
-from pct_tf.run.threshold import Threshold, lowest_threshold
+from pct_tf.run.threshold import Threshold, lowest_threshold, make_deciding
 from pct_tf.run.trained import Trained
 from pct_tf.run.validation import read_validation
 
@@ -55,17 +54,18 @@ def set_threshold(
 
 def _evidence(run: Trained, pairs: pd.DataFrame | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Some pairs' labels, their probabilities, and weights that give each label its true share."""
+    deciding = make_deciding(run.task, run.calibration(), None)
     if pairs is not None:
         trained_on = run.folder.training_keys()
         if trained_on is not None and (shared := int(np.isin(pair_keys(pairs), trained_on).sum())):
             notice(f"{shared:,} of the {len(pairs):,} pairs are training pairs, which flatter the precision.")
-        logits = run.calibration().apply(run.compute_all("label_logits", pairs, "scoring"), pairs["language"])
-        return pairs["label"].to_numpy(), softmax(logits, axis=1), np.ones(len(pairs))
+        probabilities, _ = deciding.decide(run.compute_all("label_logits", pairs, "scoring"), pairs["language"])
+        return pairs["label"].to_numpy(), probabilities, np.ones(len(pairs))
     if not (validation := read_validation(run.folder)):
         return np.zeros(0, int), np.zeros((0, len(run.task.labels))), np.zeros(0)
     truth = np.array(validation["truth"])
-    source = pd.Series([run.task.source_language] * len(truth))
-    logits = run.calibration().apply(np.log(np.maximum(validation["probabilities"], 1e-9)), source)
+    logits = np.log(np.maximum(validation["probabilities"], 1e-9))
+    probabilities, _ = deciding.decide(logits, [run.task.source_language] * len(truth))
     # Cross-validation of a large file draws the labels evenly.
     weights = np.array(validation["training_counts"])[truth] / np.bincount(truth)[truth]
-    return truth, softmax(logits, axis=1), weights if validation["kind"] == "cross-validated" else np.ones(len(truth))
+    return truth, probabilities, weights if validation["kind"] == "cross-validated" else np.ones(len(truth))

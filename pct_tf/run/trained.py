@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pct_tf.answering.steps import Deciding
 from pct_tf.devices.detection import is_chief
 from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError, option
@@ -18,7 +19,7 @@ from pct_tf.run.folder import RunFolder
 from pct_tf.run.model_files import file_stamps
 from pct_tf.run.own_method import find_method
 from pct_tf.run.replacement import finish_replacement
-from pct_tf.run.threshold import Threshold
+from pct_tf.run.threshold import Threshold, make_deciding
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Execution
 
@@ -77,6 +78,9 @@ class Trained:
 
     def threshold(self) -> Threshold | None:
         return Threshold.read(self.folder.threshold, self.task.labels)
+
+    def deciding(self) -> Deciding:
+        return make_deciding(self.task, self.calibration(), self.threshold())
 
     def predictor(self) -> "Predictor":
         """Load the model, on the first call."""

@@ -1,15 +1,14 @@
-"""Languages as people write them: `fr`, `FR-ca`, `fra_Latn` and `French` are one. Exports apply the same rules."""
+"""Languages as people write them: `fr`, `FR-ca`, `fra_Latn` and `French` are one."""
 
 import re
 from collections.abc import Mapping
 from functools import cache
 from typing import TypeVar
 
+from pct_tf.answering.steps import REGION_PATTERN, language_code
+
 Value = TypeVar("Value")
 
-# The SavedModel applies this pattern in its graph, so it must stay valid RE2. Spaces before the region are stripped
-# afterwards: with " *" in front, Python would take quadratic time on a long run of spaces.
-REGION_PATTERN = r"[-_(].*"
 # pandas writes a missing value as nan, which is far commoner than Min Nan's code. The rest are names that CLDR lacks.
 _OWN_SPELLINGS = {"nan": "", "bengali": "bn", "farsi": "fa", "mandarin": "zh"}
 # CLDR merges these languages into others, but data sets and fastText's files keep them apart.
@@ -37,8 +36,7 @@ def language_codes() -> dict[str, str]:
 
 def normalize_language(text: str) -> str:
     """The language's shortest code, with no region or script. An empty value and `nan` give an empty code."""
-    text = re.sub(REGION_PATTERN, "", text.lower()).strip()
-    return language_codes().get(text, text)
+    return language_code(text, language_codes())
 
 
 def by_language(stored: Mapping[str, Value]) -> dict[str, Value]:

@@ -10,6 +10,7 @@ import sentencepiece
 from safetensors.numpy import save_file
 
 from pct_tf.backbone.pretrained import ARCHITECTURES, CONFIG, WEIGHTS
+from pct_tf.backbone.xlm_roberta import VOCABULARY
 from pct_tf.pairs.table import make_table
 from pct_tf.tasks import Task
 
@@ -44,7 +45,7 @@ def write_tiny_model(folder: Path, task: Task, pairs: pd.DataFrame) -> None:
         num_threads=1,
         minloglevel=2,
     )
-    (folder / ARCHITECTURES[kind].vocabulary.file).write_bytes(tokenizer.getvalue())
+    (folder / VOCABULARY.file).write_bytes(tokenizer.getvalue())
     config = {"model_type": kind, "vocab_size": 402, "max_position_embeddings": 130, "type_vocab_size": 1}
     config |= {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     (folder / CONFIG).write_text(json.dumps(config))

@@ -74,7 +74,7 @@ def test_missing_weights_are_named(copy, dropped, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model_type": "bert"}, "is a 'bert' model"),
+        ({"model_type": "t5"}, "is a 't5' model"),
         ({"intermediate_size": 9}, "has shape"),
         ({"vocab_size": 9}, "more pieces than"),
         ({"hidden_act": "relu"}, "hidden_act"),

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pct_tf import InputError, corpus
-from pct_tf.cloze.packing import pack
+from pct_tf.answering.packing import pack
 from pct_tf.cloze.pipeline import PairedQuestions, prediction_batches, question_builder
 from pct_tf.cloze.sampling import draw_other_templates, sampling_weights
 from pct_tf.cloze.setup import make_setup

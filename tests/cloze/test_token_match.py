@@ -55,5 +55,5 @@ def test_a_copy_scores_1_and_an_empty_side_0():
     ids = tf.constant([[0, 5, 6, 9, 6, 5, 2, 0, 9, 5, 2, 0, 5, 9, 2, 1]])
     states = tf.gather(tf.random.stateless_normal([10, 8], [1, 2]), ids)
     np.testing.assert_allclose(
-        match_scores(states, ids, tf.constant([3, 8, 13]), XLM_ROBERTA.vocabulary.special), [1, 0, 0], atol=1e-6
+        match_scores(states, ids, tf.constant([3, 8, 13]), XLM_ROBERTA.usual_ids), [1, 0, 0], atol=1e-6
     )

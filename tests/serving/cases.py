@@ -64,11 +64,13 @@ import json, os, sys
 results = []
 for folder, code, rows in json.load(sys.stdin):
     os.chdir(folder)
-    names = {}
+    sys.path.insert(0, folder)
+    sys.modules.pop("predict", None)
+    sys.modules["pct_tf"], names = None, {}
     exec(code, names)
-    problems = type(names["model"]).from_pretrained(".", output_loading_info=True)[1]
+    problems = type(names["model"].network).from_pretrained(".", output_loading_info=True)[1]
     assert not any(problems.values()), problems
-    results.append([names["label_logits"](*row).tolist() for row in rows])
+    results.append(names["model"].predict(rows))
 print(json.dumps(results))
 """
 
@@ -88,7 +90,7 @@ def in_plain_tensorflow(version, tables):
 
 
 def in_pytorch(python, folders, pairs):
-    """For each export, the label logits that the code of its own model card gives."""
+    """For each export, the answers that the code of its own model card gives."""
     codes = [re.search(r"```python\n(.*?)```", (f / "README.md").read_text("utf-8"), re.DOTALL)[1] for f in folders]
     jobs = [(str(folder), code, pairs.to_numpy().tolist()) for folder, code in zip(folders, codes, strict=True)]
     return processes.answer([python, "-c", _MODEL_CARD], jobs)

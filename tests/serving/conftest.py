@@ -26,8 +26,8 @@ def make_run(tiny_model, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def other_runs(make_run, tiny_deberta, tiny_nli, tmp_path_factory):
-    """Runs of the other backbone, of added tokens, and of trained classifiers."""
+def other_runs(make_run, tiny_deberta, tiny_bert, tiny_nli, tmp_path_factory):
+    """Runs of the other backbones, of added tokens, and of trained classifiers."""
     with_added = {
         kind: tiny.add_tokens(tiny.write_checkpoint(tmp_path_factory.mktemp(kind), kind=kind, spare_ids=2))
         for kind in ("xlm-roberta", "deberta-v2")
@@ -37,6 +37,8 @@ def other_runs(make_run, tiny_deberta, tiny_nli, tmp_path_factory):
         "DeBERTa, token match": make_run("pct", model=tiny_deberta, preset="fewshot"),
         "DeBERTa, soft prompt, added tokens": make_run("sp", model=with_added["deberta-v2"]),
         "added tokens": make_run("ft", model=with_added["xlm-roberta"]),
+        "BERT, mixed prompt": make_run("mp", model=tiny_bert),
+        "BERT, read-out": make_run("nli", model=make_run("ft", model=tiny_bert).path, **read_out),
         "imported": pct_tf.import_model(tiny_nli, out=tmp_path_factory.mktemp("imported")),
         "read-out": make_run("nli", model=tiny_nli, **read_out),
         "read-out of PCT": make_run("nli", model=make_run("pct").path, **read_out),

@@ -4,33 +4,26 @@ import json
 import shutil
 
 import numpy as np
-import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 
 import pct_tf
 from pct_tf.export.model_card import model_card
-from pct_tf.run.calibration import Calibration
 from pct_tf.settings.method import METHODS
-from pct_tf.tasks import normalize_language
 from tests import tiny
 from tests.lexical import made_up
 from tests.serving import cases
 
 
-def label_logits(run, pairs):
-    pairs = pairs.assign(language=[normalize_language(code) or "en" for code in pairs["language"]])
-    logits = run._trained.compute("label_logits", pairs)
-    return Calibration.read(run.path / "calibration.json", len(run.labels)).apply(logits, pairs["language"])
-
-
 @pytest.mark.slow
-def test_pytorch_gives_each_methods_label_logits(peer_python, make_run, other_runs, tmp_path):
+def test_pytorch_gives_each_methods_answers(peer_python, make_run, other_runs, tmp_path):
     runs = [*map(make_run, ("pct", "ft", "dp", "sp", "mp")), make_run("pct", preset="fewshot"), *other_runs.values()]
     folders = [run.export(tmp_path / str(number), to="huggingface") for number, run in enumerate(runs)]
-    pairs = pd.concat([cases.ORDINARY, cases.CODES, cases.ADDED], ignore_index=True)
-    for run, logits in zip(runs, cases.in_pytorch(peer_python, folders, pairs), strict=True):
-        np.testing.assert_allclose(logits, label_logits(run, pairs), atol=1e-4, err_msg=run.path.name)
+    for run, answers in zip(runs, cases.in_pytorch(peer_python, folders, cases.ALL), strict=True):
+        labels, probabilities = cases.expected(run, cases.ALL)
+        found = [each["probabilities"] for each in answers]
+        np.testing.assert_allclose(found, probabilities, atol=1e-4, err_msg=run.path.name)
+        assert [each["label"] for each in answers] == labels
 
 
 def test_the_export_has_the_weights_templates_words_offsets_and_scores(run, tmp_path):
@@ -39,7 +32,7 @@ def test_the_export_has_the_weights_templates_words_offsets_and_scores(run, tmp_
     folder = run.export(tmp_path / "out", to="huggingface")
     np.testing.assert_equal(load_file(folder / "model.safetensors"), tiny.run_weights(run.path))
     manifest, card = json.loads((folder / "pct.json").read_bytes()), (folder / "README.md").read_text("utf-8")
-    assert (manifest["format_version"], manifest["offsets"]["de"]) == (2, [-1.0, 0.4, 0.6])
+    assert (manifest["format_version"], manifest["offsets"]["de"]) == (3, [-1.0, 0.4, 0.6])
     assert "| `de` | `{premise}{sep}Frage: {hypothesis}? Antwort: {mask}` |" in card
     assert "| `neutral` | `may` |" in card
     assert f"| `fr` | 7 | {100 * result['average']:.1f} |" in card

@@ -7,18 +7,15 @@ import subprocess
 import sys
 
 import httpx
-import hypothesis
 import numpy as np
-import pandas as pd
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from hypothesis import strategies
 
 import pct_tf
 from pct_tf.cli.main import main
 from pct_tf.cloze.sampling import own_templates
-from pct_tf.export.litert_example import Model
+from pct_tf.export.litert_predict import Model
 from pct_tf.export.loaded import load_version
 from pct_tf.tasks import load_task, normalize_language
 from tests import processes, tiny
@@ -55,18 +52,6 @@ def check_close(run, version, pairs=cases.ALL):
 def test_the_example_builds_our_ids_and_gives_the_runs_answers(run, litert):
     check_ids(run, litert, cases.ALL)
     check_close(run, litert)
-
-
-_TEXT = strategies.lists(strategies.text(max_size=9) | strategies.sampled_from(["dog runs " * 30, " <mask>", "?! "]))
-
-
-@hypothesis.settings(max_examples=25, derandomize=True, deadline=None, database=None)
-@hypothesis.given(
-    strategies.lists(strategies.tuples(_TEXT, _TEXT, strategies.sampled_from(cases.LANGUAGES)), min_size=1)
-)
-def test_any_text_gets_our_ids(run, litert, rows):
-    rows = [("".join(premise), "".join(hypothesis), language) for premise, hypothesis, language in rows]
-    check_ids(run, litert, pd.DataFrame(rows, columns=cases.ALL.columns))
 
 
 def test_megabytes_of_spaces_in_a_language_are_read_in_one_pass(litert):

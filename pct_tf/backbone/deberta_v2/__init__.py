@@ -1,11 +1,25 @@
 """DeBERTa-v2 in the form of DeBERTaV3 and mDeBERTa: its ids and tensor names. Its forward pass is in network.py."""
 
+from functools import partial
 from typing import Any
 
-from pct_tf.backbone.architecture import Architecture, Config, Shapes, SpecialIds, Vocabulary, module_shapes
+from pct_tf.backbone.architecture import Architecture, Config, Shapes, module_shapes
+from pct_tf.backbone.sentence_piece.files import read_sentence_piece
+from pct_tf.backbone.sentence_piece.tokenizer import Vocabulary
+from pct_tf.backbone.tokenizer import SpecialIds
 
 _WORD_EMBEDDINGS, _WORD_BIAS = "deberta.embeddings.word_embeddings.weight", "cls.predictions.bias"
 _SPECIAL_TOKENS = ("[PAD]", "[CLS]", "[SEP]", "[UNK]")
+VOCABULARY = Vocabulary(
+    SpecialIds(start=1, pad=0, end=2, unknown=3, separator=(2,)),
+    spellings=_SPECIAL_TOKENS,
+    mask_spelling="[MASK]",
+    file="spm.model",
+    first_pieces=_SPECIAL_TOKENS,
+    # spm.model can spell an unknown character in bytes, which the tokenizer of transformers never does.
+    prefers_json=True,
+    keeps_space_before_added=True,
+)
 
 
 def relative_span(config: Config) -> tuple[int, int]:
@@ -51,16 +65,8 @@ DEBERTA_V2 = Architecture(
         "tie_word_embeddings": (True, None),
     },
     max_length=lambda config: config["max_position_embeddings"],
-    vocabulary=Vocabulary(
-        SpecialIds(start=1, pad=0, end=2, unknown=3, separator=(2,)),
-        spellings=_SPECIAL_TOKENS,
-        mask_spelling="[MASK]",
-        file="spm.model",
-        first_pieces=_SPECIAL_TOKENS,
-        # spm.model can spell an unknown character in bytes, which the tokenizer of transformers never does.
-        prefers_json=True,
-        keeps_space_before_added=True,
-    ),
+    read_tokenizer=partial(read_sentence_piece, VOCABULARY),
+    usual_ids=VOCABULARY.special,
     encoder_prefix="deberta.",
     lm_head_prefix="cls.",
     word_embeddings=_WORD_EMBEDDINGS,

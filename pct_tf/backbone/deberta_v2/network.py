@@ -10,7 +10,7 @@ import tensorflow as tf
 from transformers import DebertaV2Config, TFDebertaV2ForMaskedLM, TFDebertaV2Model
 
 from pct_tf.backbone.architecture import Config
-from pct_tf.backbone.deberta_v2 import DEBERTA_V2, relative_span
+from pct_tf.backbone.deberta_v2 import relative_span
 from pct_tf.backbone.network import Network, Pass, normalized
 from pct_tf.models.kernels import Fusable, attention_shares, by_head, dense, gelu, mix, take
 
@@ -26,8 +26,6 @@ class _Distances(NamedTuple):
 
 
 class DebertaV2Network(Network):
-    special = DEBERTA_V2.vocabulary.special
-
     @staticmethod
     def build_stock_model(config: Config, lm_head: bool) -> Any:
         stock = (TFDebertaV2ForMaskedLM if lm_head else TFDebertaV2Model)(DebertaV2Config.from_dict(dict(config)))
@@ -35,16 +33,8 @@ class DebertaV2Network(Network):
         return stock
 
     @property
-    def lm_head(self) -> Any:
-        return self.stock.mlm.predictions
-
-    @property
     def other_embeddings(self) -> list[tf.Variable]:
         return [self.encoder.encoder.rel_embeddings, *self.encoder.encoder.LayerNorm.weights]
-
-    def transform_for_words(self, states: tf.Tensor) -> tf.Tensor:
-        transform = self.lm_head.transform
-        return normalized(transform.LayerNorm, gelu(dense(transform.dense, states), fuse=False))
 
     def classifier_activation(self, values: tf.Tensor) -> tf.Tensor:
         return gelu(values, fuse=False)

@@ -1,10 +1,21 @@
 """XLM-R: its ids and tensor names here, and its forward pass in network.py, which alone imports TensorFlow."""
 
+from functools import partial
 from typing import Any
 
-from pct_tf.backbone.architecture import Architecture, Config, Shapes, SpecialIds, Vocabulary, module_shapes
+from pct_tf.backbone.architecture import Architecture, Config, Shapes, module_shapes
+from pct_tf.backbone.sentence_piece.files import read_sentence_piece
+from pct_tf.backbone.sentence_piece.tokenizer import Vocabulary
+from pct_tf.backbone.tokenizer import SpecialIds
 
 _WORD_EMBEDDINGS, _WORD_BIAS = "roberta.embeddings.word_embeddings.weight", "lm_head.bias"
+VOCABULARY = Vocabulary(
+    SpecialIds(start=0, pad=1, end=2, unknown=3, separator=(2, 2)),
+    spellings=("<s>", "<pad>", "</s>", "<unk>"),
+    mask_spelling="<mask>",
+    file="sentencepiece.bpe.model",
+    first_pieces=("<unk>", "<s>", "</s>"),
+)
 
 
 def _tensor_shapes(config: Config) -> Shapes:
@@ -37,13 +48,8 @@ XLM_ROBERTA = Architecture(
     },
     # Positions start at 2.
     max_length=lambda config: config["max_position_embeddings"] - 2,
-    vocabulary=Vocabulary(
-        SpecialIds(start=0, pad=1, end=2, unknown=3, separator=(2, 2)),
-        spellings=("<s>", "<pad>", "</s>", "<unk>"),
-        mask_spelling="<mask>",
-        file="sentencepiece.bpe.model",
-        first_pieces=("<unk>", "<s>", "</s>"),
-    ),
+    read_tokenizer=partial(read_sentence_piece, VOCABULARY),
+    usual_ids=VOCABULARY.special,
     encoder_prefix="roberta.",
     lm_head_prefix="lm_head.",
     word_embeddings=_WORD_EMBEDDINGS,

@@ -6,14 +6,11 @@ import tensorflow as tf
 from transformers import TFXLMRobertaForMaskedLM, TFXLMRobertaModel, XLMRobertaConfig
 
 from pct_tf.backbone.architecture import Config
-from pct_tf.backbone.network import Network, Pass, normalized
-from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
-from pct_tf.models.kernels import attend, dense, gelu, take
+from pct_tf.backbone.network import Network, Pass, count_earlier, normalized
+from pct_tf.models.kernels import dense, gelu, take
 
 
 class XLMRobertaNetwork(Network):
-    special = XLM_ROBERTA.vocabulary.special
-
     @staticmethod
     def build_stock_model(config: Config, lm_head: bool) -> Any:
         stock = (TFXLMRobertaForMaskedLM if lm_head else TFXLMRobertaModel)(XLMRobertaConfig.from_dict(dict(config)))
@@ -31,19 +28,8 @@ class XLMRobertaNetwork(Network):
     def transform_for_words(self, states: tf.Tensor) -> tf.Tensor:
         return normalized(self.lm_head.layer_norm, gelu(dense(self.lm_head.dense, states), fuse=False))
 
-    def classifier_activation(self, values: tf.Tensor) -> tf.Tensor:
-        return tf.tanh(values)
-
     def _embed(self, embedded: tf.Tensor, input_ids: tf.Tensor, visible: tf.Tensor, how: Pass) -> tuple[tf.Tensor, Any]:
-        layer, pad, columns = self.encoder.embeddings, self.special.pad, tf.range(tf.shape(input_ids)[1])
-        earlier = tf.reduce_sum(tf.cast(visible & (columns[None, :] < columns[:, None]), tf.int32), -1)
-        positions = take(layer.position_embeddings, tf.where(input_ids == pad, pad, pad + 1 + earlier))
+        layer, pad = self.encoder.embeddings, self.special.pad
+        positions = take(layer.position_embeddings, tf.where(input_ids == pad, pad, pad + 1 + count_earlier(visible)))
         summed = embedded + positions + take(layer.token_type_embeddings, tf.constant([0]))
         return normalized(layer.LayerNorm, summed), None
-
-    def _keys_and_values(self, layer: Any, states: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        attention = layer.attention.self_attention
-        return dense(attention.key, states), dense(attention.value, states)
-
-    def _attend(self, layer: Any, states: tf.Tensor, *memory: tf.Tensor, positions: Any, **options: Any) -> tf.Tensor:
-        return attend(dense(layer.attention.self_attention.query, states), *memory, **options)

@@ -1,16 +1,14 @@
-"""The one question builder, in TensorFlow ops: training, evaluation and the SavedModel all use it."""
+"""`Asking` in TensorFlow ops, for training, a run's predictions and the SavedModel."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_text
 
-from pct_tf.backbone.tokenizer import Tokenizer
-from pct_tf.cloze.segments import FIXED, HYPOTHESIS, PREMISE, TEXT, segment_tables
-from pct_tf.tasks import Template
+from pct_tf.answering.steps import Asking, Segment
 
+FIXED, TEXT, PREMISE, HYPOTHESIS = range(4)
 _CHUNK = 4096
 
 
@@ -21,7 +19,7 @@ class Questions:
     ids: np.ndarray
     starts: np.ndarray
     lengths: np.ndarray
-    # Where in each question the answer is read: at the mask, or at `<s>` if it has none.
+    # Where in each question the answer is read: at the mask, or at the first token if it has none.
     slots: np.ndarray
     was_cut: np.ndarray
     # The number of each question's template.
@@ -33,29 +31,42 @@ class Questions:
         return self.ids[self.starts[index] : self.starts[index] + self.lengths[index]]
 
 
+class _Tables:
+    """Templates as tables of [templates, segments], so that one graph can fill a different template for each pair."""
+
+    def __init__(self, asking: Asking) -> None:
+        width = max(map(len, asking.templates.values()))
+        rows = [[*row, *[Segment(ids=[])] * (width - len(row))] for row in asking.templates.values()]
+
+        def table(value: Callable[[Segment], object], dtype: type = np.int32) -> np.ndarray:
+            return np.array([[value(segment) for segment in row] for row in rows], dtype)
+
+        self.kinds = table(lambda each: PREMISE + each["sentence"] if "sentence" in each else TEXT * ("text" in each))
+        self.texts = table(lambda each: each.get("text", "").encode(), object)
+        # Each segment's own ids are `ids[start : start + length]`.
+        self.ids = np.array([token for row in rows for each in row for token in each.get("ids", ())], np.int32)
+        self.lengths = table(lambda each: len(each.get("ids", ())))
+        self.starts = (np.cumsum(self.lengths, dtype=np.int32).reshape(-1, width) - self.lengths) * (self.lengths > 0)
+        # The first segment of the stretch of text that each segment belongs to.
+        after_fixed = np.maximum.accumulate(np.where(self.kinds == FIXED, np.arange(width) + 1, 0), 1)
+        self.runs = np.where(self.kinds == FIXED, np.arange(width), after_fixed).astype(np.int32)
+
+
 class QuestionBuilder(tf.Module):
-    """Strings in, token ids out. The pair's text is only ever data, so `<mask>` in it stays ordinary pieces.
+    """Strings in, token ids out. The pair's text is only ever data, so `<mask>` in it stays ordinary pieces."""
 
-    A question that fits is tokenized as the filled text, as XLMRobertaTokenizer would do it. One that does not is
-    put together from the template's own ids and the two sentences, the longer cut first, so the prompt is whole.
-    """
-
-    def __init__(
-        self, tokenizer: Tokenizer, templates: Mapping[str, Template], max_length: int, strip_punctuation: bool = False
-    ) -> None:
+    def __init__(self, asking: Asking, encoder: tf.Module) -> None:
+        """`encoder` turns a vector of strings into ragged int32 ids."""
         super().__init__()
-        self.languages = tuple(templates)
-        self.max_length = max_length
-        self.tokenizer = tokenizer
-        self._strip_punctuation = strip_punctuation
-        self._tables = segment_tables(tokenizer, templates, max_length)
-        self.sentencepiece = tensorflow_text.SentencepieceTokenizer(tokenizer.model)
+        self.asking, self.encoder = asking, encoder
+        self.languages, self.max_length = tuple(asking.templates), asking.max_length
+        self._tables = _Tables(asking)
         strings, numbers = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
         self._traced = tf.function(self.build, input_signature=[strings, strings, numbers], autograph=False)
 
     def build(self, premise: tf.Tensor, hypothesis: tf.Tensor, template: tf.Tensor) -> dict[str, tf.Tensor]:
         """Three vectors of one length, the last of template numbers -> flat `ids`, `lengths`, `slots`, `was_cut`."""
-        if self._strip_punctuation:
+        if self.asking.strip_final_punctuation:
             premise, hypothesis = (tf.strings.regex_replace(s, r"[\p{P}\p{Z}\s]+$", "") for s in (premise, hypothesis))
         tables = self._tables
         # Each of these is [questions, segments].
@@ -90,7 +101,8 @@ class QuestionBuilder(tf.Module):
         places = tf.raw_ops.RaggedRange(
             starts=tf.reshape(starts, [-1]), limits=tf.reshape(starts + lengths, [-1]), deltas=1
         ).rt_dense_values
-        at_mask = (kinds == FIXED) & (fixed_lengths > 0) & (tf.gather(tables.ids, fixed_starts) == self.tokenizer.mask)
+        first_ids = tf.gather(tables.ids, fixed_starts)
+        at_mask = (kinds == FIXED) & (fixed_lengths > 0) & (first_ids == self.asking.tokens["mask"])
         return {
             "ids": tf.gather(tf.concat([tables.ids, whole_ids, cut_ids], 0), places),
             "lengths": tf.reduce_sum(lengths, 1),
@@ -109,17 +121,10 @@ class QuestionBuilder(tf.Module):
             chunks.append({name: values.numpy() for name, values in built.items()})
         whole = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         starts = np.cumsum(whole["lengths"], dtype=np.int64) - whole["lengths"]
-        return Questions(starts=starts, templates=templates, pad=self.tokenizer.special.pad, **whole)
+        return Questions(starts=starts, templates=templates, pad=self.asking.tokens["pad"], **whole)
 
     def _tokenize(self, texts: tf.Tensor, shape: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Flat ids, and in `shape` each text's start among them and its length."""
-        for pattern, replacement in self.tokenizer.rewrites:
-            texts = tf.strings.regex_replace(texts, pattern, replacement)
-        pieces = self.sentencepiece.tokenize(texts)
-        splits = tf.cast(pieces.row_splits, tf.int32)
-        tokenizer, flat = self.tokenizer, pieces.flat_values
-        ids = tf.where(flat == tokenizer.unknown_piece, tokenizer.special.unknown, flat + tokenizer.piece_offset)
-        if tokenizer.added_ids:
-            added = flat - tokenizer.piece_count
-            ids = tf.where(added < 0, ids, tf.gather(tokenizer.added_ids, tf.maximum(added, 0)))
-        return ids, tf.reshape(splits[:-1], shape), tf.reshape(splits[1:] - splits[:-1], shape)
+        ids = self.encoder(texts)
+        splits = tf.cast(ids.row_splits, tf.int32)
+        return ids.flat_values, tf.reshape(splits[:-1], shape), tf.reshape(splits[1:] - splits[:-1], shape)

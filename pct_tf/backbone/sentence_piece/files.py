@@ -1,64 +1,51 @@
-"""A model's tokenizer from the files that transformers writes, and back. No TensorFlow."""
+"""A SentencePiece tokenizer from the files that transformers writes. No TensorFlow."""
 
 import base64
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pct_tf.backbone.architecture import Vocabulary
-from pct_tf.backbone.hub import find_file
-from pct_tf.backbone.tokenizer import CONTROL, NORMAL, UNKNOWN, Tokenizer, piece_field
+from pct_tf.backbone.hub import TOKENIZER_JSON, find_file, reading_tokenizer
+from pct_tf.backbone.sentence_piece.tokenizer import (
+    ADDED_FILE,
+    CONTROL,
+    NORMAL,
+    SPECIAL_FILE,
+    UNKNOWN,
+    SentencePieceTokenizer,
+    Vocabulary,
+    piece_field,
+)
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
 from pct_tf.protobuf import field
-from pct_tf.storage import write_bytes, write_json
 
-_JSON, _ADDED, _SPECIAL = "tokenizer.json", "added_tokens.json", "special_tokens_map.json"
 # The steps of a tokenizer.json that SentencePiece takes too.
 _NORMALIZERS = ("Precompiled", "Strip", "Replace")
 
 
-def read_tokenizer(name: str, vocabulary: Vocabulary, embeddings: int) -> Tokenizer:
+def read_sentence_piece(vocabulary: Vocabulary, name: str, embeddings: int) -> SentencePieceTokenizer:
     """`embeddings` is the model's number of them."""
-    files = (_JSON, vocabulary.file) if vocabulary.prefers_json else (vocabulary.file, _JSON)
+    files = (TOKENIZER_JSON, vocabulary.file) if vocabulary.prefers_json else (vocabulary.file, TOKENIZER_JSON)
     if not (path := find_file(name, files[0]) or find_file(name, files[1])):
         raise InputError(f"the model {name} has no {' or '.join(files)}. Save its tokenizer beside it.")
-    with _reading(path):
-        content = json.loads(path.read_bytes()) if path.name == _JSON else None
+    with reading_tokenizer(path):
+        content = json.loads(path.read_bytes()) if path.name == TOKENIZER_JSON else None
         model = _sentencepiece_model(content, vocabulary, path) if content else path.read_bytes()
-        tokenizer, (added, raw) = Tokenizer(model, vocabulary), _added(content) if content else ({}, [])
-    if tokenizer.size > embeddings:
-        raise InputError(f"{name}: the tokenizer has more pieces than the model has embeddings.")
+        tokenizer = SentencePieceTokenizer(model, vocabulary)
+        added, raw = _added(content) if content else ({}, [])
     # A hub model with no embedding to spare is not asked for more files, so it still loads from the cache alone.
     may_have_added = not content and (Path(name).is_dir() or embeddings > tokenizer.size)
-    if may_have_added and (path := find_file(name, _JSON) or find_file(name, _ADDED)):
-        with _reading(path):
+    if may_have_added and (path := find_file(name, TOKENIZER_JSON) or find_file(name, ADDED_FILE)):
+        with reading_tokenizer(path):
             content = json.loads(path.read_bytes())
-            added, raw = _added(content) if path.name == _JSON else _added_apart(content, find_file(name, _SPECIAL))
+            added, raw = (
+                _added(content) if path.name == TOKENIZER_JSON else _added_apart(content, find_file(name, SPECIAL_FILE))
+            )
     if unknown := [text for text, token in added.items() if token >= embeddings]:
         notice(f"{name} has no embedding for {len(unknown):,} added tokens, such as {unknown[0]!r}. They stay text.")
     added = {text: token for text, token in added.items() if token < embeddings and not tokenizer.is_special(token)}
-    return Tokenizer(model, vocabulary, added, raw) if added else tokenizer
-
-
-def write_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
-    write_bytes(folder / tokenizer.vocabulary.file, tokenizer.file_content)
-    if tokenizer.added:
-        write_json(folder / _ADDED, tokenizer.added)
-        raw = [text for text in tokenizer.added if text not in tokenizer.keep_space]
-        write_json(folder / _SPECIAL, {"additional_special_tokens": raw})
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged, or is no SentencePiece tokenizer. Get it again.") from error
+    return SentencePieceTokenizer(model, vocabulary, added, raw) if added else tokenizer
 
 
 def _added(content: dict[str, Any]) -> tuple[dict[str, int], list[str]]:

@@ -1,4 +1,4 @@
-"""DeBERTa's packed forward pass, against the stock model on one question at a time."""
+"""The packed forward passes of DeBERTa and BERT, against the stock model on one question at a time."""
 
 import numpy as np
 import pytest
@@ -18,17 +18,20 @@ from tests import tiny
 from tests.contract import check_contract
 
 
-def test_every_weight_loads_and_saves_under_its_own_name(tiny_deberta):
-    backbone = load_backbone(Pretrained.locate(tiny_deberta))
+@pytest.fixture(params=["tiny_deberta", "tiny_bert"])
+def checkpoint(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_every_weight_loads_and_saves_under_its_own_name(checkpoint):
+    backbone = load_backbone(Pretrained.locate(checkpoint))
     backbone(input_ids=np.array([[1, 5, 2]], np.int32))
-    np.testing.assert_equal(
-        torch_weights(by_torch_name(backbone.weights)), load_file(tiny_deberta / "model.safetensors")
-    )
+    np.testing.assert_equal(torch_weights(by_torch_name(backbone.weights)), load_file(checkpoint / "model.safetensors"))
 
 
 @pytest.mark.parametrize("fixed_shapes", [False, True])
-def test_packed_logits_and_gradients_equal_the_stock_models(tiny_deberta, xnli, fixed_shapes):
-    setup, pairs = make_setup(xnli, Settings(), tiny_deberta), tiny.make_pairs(4)
+def test_packed_logits_and_gradients_equal_the_stock_models(checkpoint, xnli, fixed_shapes):
+    setup, pairs = make_setup(xnli, Settings(), checkpoint), tiny.make_pairs(4)
     model = pct_tf.PCTModel(load_backbone(setup.pretrained), setup.label_ids, augmented=False)
     model.fuse, weights, words = not fixed_shapes, model.backbone.weights, [own[0] for own in setup.label_ids]
     questions = question_builder(setup).build_all(pairs["premise"], pairs["hypothesis"], np.zeros(len(pairs)))
@@ -46,8 +49,13 @@ def test_packed_logits_and_gradients_equal_the_stock_models(tiny_deberta, xnli, 
         part = {name: tf.constant(values[0]) for name, values in batch.items()}
         return tf.gather(model.label_logits(part, Dropout()), places)
 
+    def stock_logits(ids):
+        is_second = np.arange(len(ids)) > ids.tolist().index(setup.pretrained.tokenizer.special.end)
+        types = {"token_type_ids": is_second[None].astype(np.int32)} if model.architecture.has_token_types else {}
+        return model.backbone(ids[None], **types).logits[0]
+
     def stock():
-        at_masks = [model.backbone(questions[row][None]).logits[0, questions.slots[row]] for row in rows[0, places]]
+        at_masks = [stock_logits(questions[row])[questions.slots[row]] for row in rows[0, places]]
         return tf.gather(tf.stack(at_masks), words, axis=1)
 
     ours = tf.function(lambda: with_gradients(packed), jit_compile=fixed_shapes)()
@@ -57,6 +65,6 @@ def test_packed_logits_and_gradients_equal_the_stock_models(tiny_deberta, xnli, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["pct", "ft"])
-def test_contract(tiny_deberta, tmp_path, method):
+def test_contract(checkpoint, tmp_path, method):
     options = {"preset": "paper-fullshot", "epochs": 100, "learning_rate": 0.01, "dropout": 0.0}
-    check_contract(tmp_path, model=tiny_deberta, method=method, **options)
+    check_contract(tmp_path, model=checkpoint, method=method, **options)

@@ -8,16 +8,22 @@ from hypothesis import strategies as st
 from transformers import XLMRobertaTokenizer
 
 import pct_tf
+from pct_tf.answering.graph_questions import QuestionBuilder
 from pct_tf.backbone.hub import required_file
 from pct_tf.backbone.pretrained import load_tokenizer
-from pct_tf.cloze.questions import QuestionBuilder
+from pct_tf.cloze.asking import make_asking
 from pct_tf.settings.settings import DEFAULT_MODEL
-from pct_tf.tasks import LabelWord, load_task
+from pct_tf.tasks import LabelWord, Prompt, load_task
 from tests import tiny
 from tests.tiny import END, PAD, START
 
 TEMPLATES = load_task("xnli").prompt().templates
 LIMIT = 48
+
+
+def make_builder(tokenizer, templates, max_length, strip_punctuation=False):
+    asking = make_asking(tokenizer, Prompt(templates, (), strip_punctuation), "en", max_length)
+    return QuestionBuilder(asking, tokenizer.graph_encoder())
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +33,7 @@ def tokenizer(tiny_model):
 
 @pytest.fixture(scope="module")
 def builder(tokenizer):
-    return QuestionBuilder(tokenizer, TEMPLATES, LIMIT)
+    return make_builder(tokenizer, TEMPLATES, LIMIT)
 
 
 def build(builder, premise, hypothesis, language="en"):
@@ -43,9 +49,7 @@ def stock_ids(stock, template, premise, hypothesis):
 def test_ids_equal_the_stock_tokenizers_with_languages_mixed(tokenizer, tiny_model):
     stock, pairs = XLMRobertaTokenizer(str(tiny_model / "sentencepiece.bpe.model")), tiny.make_pairs(30)
     numbers, templates = np.arange(30) % 15, list(TEMPLATES.values())
-    questions = QuestionBuilder(tokenizer, TEMPLATES, 256).build_all(
-        pairs.premise.array, pairs.hypothesis.array, numbers
-    )
+    questions = make_builder(tokenizer, TEMPLATES, 256).build_all(pairs.premise.array, pairs.hypothesis.array, numbers)
     for row, number in enumerate(numbers):
         assert questions[row].tolist() == stock_ids(stock, templates[number], pairs.premise[row], pairs.hypothesis[row])
 
@@ -86,14 +90,14 @@ def test_the_longer_sentence_is_cut_first(builder, tokenizer, premise_words, hyp
 
 
 def test_baseline_patterns_lose_final_punctuation_and_number_their_soft_tokens(tokenizer):
-    builder = QuestionBuilder(tokenizer, load_task("xnli").prompt("soft").templates, 128, strip_punctuation=True)
+    builder = make_builder(tokenizer, load_task("xnli").prompt("soft").templates, 128, strip_punctuation=True)
     text = tokenizer.decode(build(builder, "The man sings. ", "The dog runs?!")[0].tolist())
     assert text == "<s> The man sings . The dog runs ?<soft1><soft2><soft3><soft4><mask> .</s>"
 
 
 def test_a_template_longer_than_the_limit_is_refused(tokenizer):
     with pytest.raises(pct_tf.InputError, match=r"template for en takes \d+ tokens"):
-        QuestionBuilder(tokenizer, TEMPLATES, 8)
+        make_builder(tokenizer, TEMPLATES, 8)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +140,7 @@ def test_the_known_example_and_label_pieces():
 def test_ids_equal_the_stock_tokenizers_on_real_pairs(real_data, name, folder):
     file, templates = required_file(DEFAULT_MODEL, "sentencepiece.bpe.model"), load_task(name).prompt().templates
     stock, tokenizer = XLMRobertaTokenizer(str(file)), load_tokenizer(DEFAULT_MODEL)
-    builder, ties = QuestionBuilder(tokenizer, templates, 512), 0
+    builder, ties = make_builder(tokenizer, templates, 512), 0
     for number, (language, template) in enumerate(templates.items()):
         table = pd.read_parquet(next((real_data / folder / language).glob("validation-*")))[::5]
         premises, hypotheses = (table[column].array for column in table.columns.difference(["id", "label"], sort=False))

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from pct_tf.cloze.packing import USUAL_WIDTH
+from pct_tf.answering.packing import USUAL_WIDTH
 
 # The packing is made at each of these widths above the least, and the one with the fewest slots wins.
 _EXTRA_WIDTHS = tuple(range(0, 24, 2))

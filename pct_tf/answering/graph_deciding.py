@@ -1,0 +1,36 @@
+"""`Deciding` in TensorFlow ops, for the SavedModel."""
+
+import tensorflow as tf
+
+from pct_tf.answering.steps import REGION_PATTERN, Deciding
+
+# What Python's \s matches. RE2's is ASCII alone.
+_SPACE = r"\t-\r\x1c-\x1f\x85\p{Z}"
+
+
+def is_blank(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_full_match(texts, rf"[{_SPACE}\x{{200b}}\x{{feff}}]*")
+
+
+def languages(deciding: Deciding, texts: tf.Tensor) -> tf.Tensor:
+    """`Deciding.language` for a vector of strings."""
+    texts = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), REGION_PATTERN, "")
+    texts = tf.strings.regex_replace(texts, f"^[{_SPACE}]+|[{_SPACE}]+$", "")
+    # A lookup table would have to be initialised, and a batch has few distinct values to compare.
+    values, places = tf.unique(texts)
+    matches = values[:, None] == tf.constant(list(deciding.language_codes))
+    codes = tf.gather(tf.constant(list(deciding.language_codes.values())), tf.argmax(matches, 1))
+    codes = tf.gather(tf.where(tf.reduce_any(matches, 1), codes, values), places)
+    return tf.where(codes == "", deciding.source_language, codes)
+
+
+def decide(deciding: Deciding, logits: tf.Tensor, codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """`Deciding.decide` for float32 logits and a vector of language codes."""
+    if deciding.offsets:
+        chosen = tf.cast(codes[:, None] == tf.constant(list(deciding.offsets)), tf.float32)
+        logits += tf.matmul(chosen, tf.constant(list(deciding.offsets.values()), tf.float32))
+    ranked = probabilities = tf.nn.softmax(logits)
+    if threshold := deciding.threshold:
+        is_own = tf.range(len(deciding.labels)) == deciding.labels.index(threshold["label"])
+        ranked = tf.where(is_own, tf.where(probabilities >= threshold["probability"], 2.0, -1.0), probabilities)
+    return probabilities, tf.argmax(ranked, 1, tf.int32)

@@ -1,0 +1,168 @@
+"""The steps from text to an answer, in NumPy. Exports ship this file, so it imports nothing from pct_tf."""
+
+import itertools
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+# Also used in TensorFlow graphs, so it must stay valid RE2. Spaces before the region are stripped afterwards: with
+# " *" in front, Python would take quadratic time on a long run of spaces.
+REGION_PATTERN = r"[-_(].*"
+# An export holds one of these two tokenizers.
+SENTENCEPIECE_FILE, WORDPIECE_FILE = "sentencepiece.model", "wordpiece.json"
+_VISIBLE = re.compile(r"[^\s\u200b\ufeff]")
+
+Encode = Callable[[str], list[int]]
+
+
+class Segment(TypedDict, total=False):
+    """A stretch of a template: special `ids`, prompt `text` with its `ids`, or a `sentence`, 0 or 1."""
+
+    ids: list[int]
+    text: str
+    sentence: int
+
+
+class Question(NamedTuple):
+    ids: list[int]
+    was_cut: bool
+
+
+@dataclass(frozen=True)
+class Asking:
+    """The steps before the model: from a pair to the ids of its question."""
+
+    # By language. The source language's template asks every language that has none.
+    templates: Mapping[str, Sequence[Segment]]
+    source_language: str
+    strip_final_punctuation: bool
+    max_length: int
+    # The ids of `pad` and `mask`, and what the tokenizer needs beside its file.
+    tokens: Mapping[str, Any]
+
+    def question(self, encode: Encode, premise: str, hypothesis: str, language: str) -> Question:
+        """Tokenize the filled template. If it is too long, cut the longer sentence first and keep the prompt whole."""
+        segments = self.templates.get(language) or self.templates[self.source_language]
+        sentences = [premise, hypothesis]
+        if self.strip_final_punctuation:
+            sentences = [_without_final_punctuation(text) for text in sentences]
+        ids: list[int] = []
+        for is_text, run in itertools.groupby(segments, lambda segment: "text" in segment or "sentence" in segment):
+            if is_text:
+                ids += encode("".join(each.get("text") or sentences[each["sentence"]] for each in run))
+            else:
+                ids += [token for each in run for token in each["ids"]]
+        if len(ids) <= self.max_length:
+            return Question(ids, was_cut=False)
+        first, second = map(encode, sentences)
+        room = self.max_length - sum(len(each.get("ids", ())) for each in segments)
+        first = first[: max(room - len(second), room // 2)]
+        cut = first, second[: room - len(first)]
+        parts = (cut[each["sentence"]] if "sentence" in each else each["ids"] for each in segments)
+        return Question([token for part in parts for token in part], was_cut=True)
+
+    def slot(self, ids: list[int]) -> int:
+        """Find where a question's answer is read: at the mask or, with none, at the first token."""
+        return ids.index(self.tokens["mask"]) if self.tokens["mask"] in ids else 0
+
+
+@dataclass(frozen=True)
+class Deciding:
+    """The steps after the model: from label logits to probabilities and a label."""
+
+    labels: Sequence[str]
+    source_language: str
+    # Each other spelling of a language, in lower case, with its code.
+    language_codes: Mapping[str, str]
+    # By language, what is added to the logits.
+    offsets: Mapping[str, Sequence[float]]
+    # A `label`, and the `probability` from which it is the answer and below which it never is.
+    threshold: Mapping[str, Any] | None
+
+    def language(self, text: str) -> str:
+        return language_code(text, self.language_codes) or self.source_language
+
+    def decide(self, logits: np.ndarray, languages: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Compute the probabilities, [pairs, labels], and the number of each pair's label. `languages` are codes."""
+        offsets = [self.offsets.get(code, [0.0] * len(self.labels)) for code in languages]
+        logits = logits + np.reshape(offsets, logits.shape)
+        probabilities = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+        ranked = probabilities.copy()
+        if self.threshold:
+            own = self.labels.index(self.threshold["label"])
+            ranked[:, own] = np.where(ranked[:, own] >= self.threshold["probability"], 2.0, -1.0)
+        return probabilities, ranked.argmax(1)
+
+
+class TextModel:
+    """An export's folder, answering raw text. A subclass computes the logits."""
+
+    def __init__(self, folder: Path) -> None:
+        self.about = json.loads((folder / "pct.json").read_bytes())
+        values = self.about | self.about.get("asking", {})
+        self.asking = Asking(**{field.name: values[field.name] for field in fields(Asking)})
+        self.deciding = Deciding(**{field.name: values[field.name] for field in fields(Deciding)})
+        if (folder / WORDPIECE_FILE).is_file():
+            import tokenizers
+
+            self._encode = wordpiece_encoder(tokenizers.Tokenizer.from_file(str(folder / WORDPIECE_FILE)))
+        else:
+            import sentencepiece
+
+            pieces = sentencepiece.SentencePieceProcessor(model_proto=(folder / SENTENCEPIECE_FILE).read_bytes())
+            self._encode = sentencepiece_encoder(pieces, self.asking.tokens)
+
+    def logits(self, questions: list[list[int]]) -> np.ndarray:
+        """Run the model on the questions' ids. -> [questions, labels]"""
+        raise NotImplementedError
+
+    def question(self, premise: str, hypothesis: str, language: str) -> Question:
+        return self.asking.question(self._encode, premise, hypothesis, self.deciding.language(language))
+
+    def predict(self, pairs: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
+        """Each pair is a premise, a hypothesis and a language. One with a blank sentence gets the label ""."""
+        labels = self.deciding.labels
+        answers = [{"label": "", "probabilities": [0.0] * len(labels), "cut": False} for _ in pairs]
+        asked = [number for number, pair in enumerate(pairs) if not (is_blank(pair[0]) or is_blank(pair[1]))]
+        questions = [self.question(*pairs[number]) for number in asked]
+        languages = [self.deciding.language(pairs[number][2]) for number in asked]
+        decided = self.deciding.decide(self.logits([question.ids for question in questions]), languages)
+        for number, question, probabilities, label in zip(asked, questions, *decided, strict=True):
+            rounded = probabilities.round(7).tolist()
+            answers[number] = {"label": labels[label], "probabilities": rounded, "cut": question.was_cut}
+        return answers
+
+
+def language_code(text: str, codes: Mapping[str, str]) -> str:
+    text = re.sub(REGION_PATTERN, "", text.lower()).strip()
+    return codes.get(text, text)
+
+
+def is_blank(text: str) -> bool:
+    return not _VISIBLE.search(text)
+
+
+def sentencepiece_encoder(pieces: Any, tokens: Mapping[str, Any]) -> Encode:
+    """A piece's id is its number plus `offset`, unless `other_ids` has it. `rewrites` mark added tokens in the text."""
+    other_ids = {int(piece): token for piece, token in tokens["other_ids"].items()}
+
+    def encode(text: str) -> list[int]:
+        for pattern, replacement in tokens["rewrites"]:
+            text = re.sub(pattern, replacement, text)
+        return [other_ids.get(piece, piece + tokens["offset"]) for piece in pieces.encode(text)]
+
+    return encode
+
+
+def wordpiece_encoder(tokenizer: Any) -> Encode:
+    return lambda text: tokenizer.encode(text).ids
+
+
+def _without_final_punctuation(text: str) -> str:
+    return text.rstrip("\t\n\f\r" + "".join(each for each in set(text) if unicodedata.category(each)[0] in "PZ"))

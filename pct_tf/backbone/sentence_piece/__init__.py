@@ -1,0 +1,1 @@
+"""The tokenizer of XLM-R and DeBERTa."""
