@@ -78,9 +78,8 @@ def papers_way(model: str) -> Actions:
     import tensorflow as tf
     import tf_keras as keras
 
-    from pct_tf.models.losses import pct_losses
-
-    backbone, optimizer = pct_tf.PCTModel.from_pretrained(model).backbone, keras.optimizers.legacy.Adam(5e-5)
+    pct = pct_tf.PCTModel.from_pretrained(model)
+    backbone, optimizer = pct.backbone, keras.optimizers.legacy.Adam(5e-5)
 
     @tf.function(autograph=False)
     def update(ids: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
@@ -88,7 +87,7 @@ def papers_way(model: str) -> Actions:
             logits = backbone(input_ids=ids, attention_mask=tf.cast(ids != PAD, tf.int32), training=True).logits
             at_masks = tf.gather_nd(logits, tf.where(ids == backbone.config.vocab_size - 1))
             original, augmented = tf.split(at_masks, 2)
-            loss = tf.reduce_mean(pct_losses(original, augmented, answers)["loss"])
+            loss = tf.reduce_mean(pct.loss_terms(original, augmented, answers)["loss"])
         gradients = map(tf.convert_to_tensor, tape.gradient(loss, backbone.trainable_variables))
         optimizer.apply_gradients(zip(gradients, backbone.trainable_variables, strict=True))
         return loss

@@ -8,7 +8,7 @@ from typing import Any
 
 from pct_tf.errors import InputError
 from pct_tf.settings.method import Method
-from pct_tf.settings.settings import Execution, Settings, field_names, value_type
+from pct_tf.settings.settings import PRESET_ONLY, Execution, Settings, field_names, value_type
 
 _FLAGS = {"continue_from": "--from"}
 _PLACEHOLDERS = {int: "N", float: "X", tuple: "A,B,...", str: "NAME", Method: "NAME"}
@@ -44,7 +44,7 @@ def add_own_method_flag(parser: argparse.ArgumentParser) -> None:
 def add_field_flags(parser: Any, kind: type, only: Collection[str] | None = None, skip: Collection[str] = ()) -> None:
     """A flag for each field of Settings or Execution. A flag that is not given stays None."""
     for field in dataclasses.fields(kind):
-        if field.name in skip or (only is not None and field.name not in only):
+        if field.name in (*skip, *PRESET_ONLY) or (only is not None and field.name not in only):
             continue
         options: dict[str, Any] = {"dest": field.name, "help": field.metadata["help"]}
         held = value_type(field)

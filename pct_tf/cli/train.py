@@ -10,18 +10,22 @@ from pct_tf.run.folder import RunFolder
 from pct_tf.settings.presets import PRESETS
 from pct_tf.settings.settings import Execution, Settings
 
+_USUAL = ("method", "model", "continue_from", "shots", "seed")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "pct train (--train FILE | --task T --data-dir DIR) --out RUN [options]"
+    parser.add_argument("--train", metavar="FILE", help="your labelled pairs")
+    parser.add_argument("--out", required=True, metavar="RUN", help="the run folder; the same command again resumes")
     parser.add_argument(
         "--task", metavar="T", help="xnli, pawsx or a task file (default: the labels of --train, from an NLI model)"
     )
-    parser.add_argument("--out", required=True, metavar="RUN", help="the run folder; the same command again resumes")
-    parser.add_argument("--overwrite", action="store_true", help="start anew, and replace the run in --out at the end")
-    parser.add_argument("--train", metavar="FILE", help="your labelled pairs")
-    parser.add_argument("--dev", metavar="FILE", help="labelled pairs that are scored after each epoch")
     parser.add_argument("--data-dir", metavar="DIR", help="train on the task's benchmark, kept in or fetched to DIR")
+    parser.add_argument("--dev", metavar="FILE", help="labelled pairs that are scored after each epoch")
+    parser.add_argument("--overwrite", action="store_true", help="start anew, and replace the run in --out at the end")
     parser.add_argument("--preset", metavar="P", help=f"a recipe: {', '.join(PRESETS)}")
-    add_field_flags(parser.add_argument_group("settings", "Each overrides the preset."), Settings)
+    add_field_flags(parser, Settings, only=_USUAL)
+    add_field_flags(parser.add_argument_group("more settings", "Each overrides the preset."), Settings, skip=_USUAL)
     add_field_flags(parser.add_argument_group("execution", "These may change when a run is resumed."), Execution)
     add_reading_flags(parser)
     parser.set_defaults(handler=run)

@@ -13,7 +13,7 @@ _L2 = 2.0
 # Scores that vary less than this differ by rounding alone.
 _LEAST_SPREAD = 1e-3
 # The match may overrule this share of the training pairs that the cloze answer has learned.
-_OVERRULED = 0.05
+_MOST_LOST = 0.05
 
 
 def match_depth(layers: int) -> int:
@@ -57,4 +57,4 @@ def fit_share(cloze: np.ndarray, matched: np.ndarray, labels: np.ndarray, most: 
         return np.average(((1 - share) * cloze + share * matched).argmax(1) == labels, weights=weights)
 
     shares = np.linspace(most * evidence, 0, 41)
-    return float(next(share for share in shares if accuracy(share) >= accuracy(0) - _OVERRULED))
+    return float(next(share for share in shares if accuracy(share) >= accuracy(0) - _MOST_LOST))

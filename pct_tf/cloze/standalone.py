@@ -11,9 +11,9 @@ import tf_keras as keras
 
 from pct_tf.backbone.weights import load_backbone, new_backbone
 from pct_tf.cloze import description
+from pct_tf.cloze.masked_lm import MaskedLMModel
 from pct_tf.cloze.setup import ClozeSetup, make_setup
 from pct_tf.cloze.tracing import overridden, refuse_keras_3, trace_loss_terms
-from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.cloze.verbalizer import language_ids, word_tables
 from pct_tf.errors import InputError, option
 from pct_tf.models.batching import FILLER
@@ -38,7 +38,7 @@ class DatasetSource(NamedTuple):
     views_of: type | None
 
 
-class StandaloneModel(TransformerModel):
+class StandaloneModel(MaskedLMModel):
     # The task, prompt and tokenizer. A model that is made directly from a backbone has none.
     setup: ClozeSetup | None = None
     # A hash of each pair that `fit` was given.
@@ -143,10 +143,6 @@ class StandaloneModel(TransformerModel):
             self.loss_means = [keras.metrics.Mean(name) for name in trace_loss_terms(self)]
 
     @property
-    def has_words_by_language(self) -> bool:
-        return len(self.word_shares) > 1
-
-    @property
     def view_count(self) -> int:
         """The number of questions for each training pair."""
         if self._view_count is None:
@@ -199,14 +195,6 @@ class StandaloneModel(TransformerModel):
 
     def predict_step(self, batch: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         return self(batch), tf.reshape(batch["order"], [-1])
-
-    def train_step(self, batch: Tensors) -> Tensors:
-        if "labels" not in batch or (batch["slots"].shape[1] or self.view_count) < self.view_count:
-            raise InputError(
-                f"this model trains on {self.view_count} labelled question(s) a pair. Make the dataset with "
-                "training=True and model=THE_MODEL."
-            )
-        return super().train_step(batch)
 
     def test_step(self, batch: Tensors) -> Tensors:
         """Measure a batch. One with a single question a pair has only the cross-entropy over the labels as its loss."""

@@ -12,7 +12,7 @@ from pct_tf.tasks import LabelWord, Prompt, Task
 
 _NEW_TASK = """\
 # A pct-tf task. After any change, run: pct task check THIS_FILE
-format_version = 1
+format_version = 2
 name = {name}
 # The language of the training pairs. Its template also asks every language that has none.
 source_language = {language}

@@ -206,10 +206,6 @@ class RunFolder:
             for path in (self.record_file, self._first_record):
                 write_json(path, {"format_version": FORMAT_VERSION, "state": "training", **record})
         self.update(state="training")
-        # A built-in task may have gained a prompt since. To write that would outdate the run's results.
-        with suppress(InputError):
-            stored, settings = load_task(self.task_file), self.settings()
-            task = stored if task_hash(stored, settings) == task_hash(task, settings) else task
         self._write_task_and_keys(task, keys)
         for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
             remove_folder(leftover)
@@ -238,7 +234,12 @@ class RunFolder:
             file.unlink(missing_ok=True)
 
     def _write_task_and_keys(self, task: Task, keys: np.ndarray) -> None:
-        write_text(self.task_file, task_to_toml(task))
+        # A file that asks the same stays as it is, since any change to it would outdate the run's results.
+        is_same, settings = False, self.settings()
+        with suppress(InputError):
+            is_same = task_hash(load_task(self.task_file), settings) == task_hash(task, settings)
+        if not is_same:
+            write_text(self.task_file, task_to_toml(task))
         # NumPy's own file writer reports a full disk without its cause.
         content = io.BytesIO()
         np.save(content, np.unique(keys), allow_pickle=False)

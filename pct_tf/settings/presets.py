@@ -1,7 +1,7 @@
 """Recipes by name. docs/method.md gives the source of each."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pct_tf.errors import InputError, option, unknown
@@ -85,8 +85,6 @@ PRESETS: dict[str, Mapping[str, Any]] = {
 }
 # They describe the earlier run's data, not its model.
 _NOT_INHERITED = ("shots", "max_train", "train_languages", "corpus", "scenario", "hold_out")
-# A value given for the first of these is meant as it stands, so it turns the second off.
-_OVERRULED = {"match_share": "fit_match_share", "precision": "auto_bfloat16"}
 # Settings that matter only where a pair is asked in two templates.
 _OF_TWO_QUESTIONS = {"consistency_weight", "template_sampling"}
 # The `fewshot` recipe takes this prompt where it can, in place of `wordless`, which has no second question.
@@ -136,8 +134,7 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
         values["prompt"] = "default"
     if names_cloze and _templates(task, overrides.get("prompt", values["prompt"])) > 1:
         values["consistency_weight"] = 0.0
-    values |= {other: False for name, other in _OVERRULED.items() if name in overrides}
-    settings = from_mapping(Settings, {**values, **overrides})
+    settings = overridden(values, overrides)
     if method.has_mask and not task.has_prompt:
         raise InputError(
             f"the method {method.name} needs a task with label words and a template: give one with "
@@ -159,6 +156,13 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
             "and can only be continued as one."
         )
     return with_true_name(task, settings)
+
+
+def overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
+    """Apply the user's flags. A share or a precision among them is meant exactly, so nothing adjusts it later."""
+    exact = {"fit_match_share": False} if "match_share" in overrides else {}
+    exact |= {"auto_bfloat16": False} if "precision" in overrides else {}
+    return from_mapping(Settings, {**values, **exact, **overrides})
 
 
 def with_true_name(task: Task, settings: Settings) -> Settings:
@@ -190,12 +194,3 @@ def changed_settings(task: Task, preset: str | None, settings: Settings) -> dict
         del shown["method"]  # the name follows from the changes, and must not hide them
     plain = resolve(task, preset, shown).to_json()
     return {name: value for name, value in settings.to_json().items() if name != "method" and value != plain[name]}
-
-
-def as_begun(settings: Settings, begun: Settings, asked_for: Collection[str]) -> Settings:
-    """Give back to a run the values that its preset had when it began, which a later release may have changed.
-
-    `asked_for` names the settings that the user chose, then or now. Those stay as they are in `settings`.
-    """
-    from_preset = vars(begun).keys() - {*asked_for, *_ALWAYS_SHOWN}
-    return dataclasses.replace(settings, **{name: getattr(begun, name) for name in from_preset})

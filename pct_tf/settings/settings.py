@@ -15,10 +15,20 @@ DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
 NLI_MODEL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 # With fewer pairs of a language, their chance mix of labels outweighs the bias that is being measured.
 FEWEST_CALIBRATION_PAIRS = 20
+# Only presets need these, so they have no flag.
+PRESET_ONLY = (
+    "hold_out",
+    "final_rate",
+    "recut_batches",
+    "balance_labels",
+    "auto_bfloat16",
+    "freeze_layers",
+    "fit_match_share",
+)
 
 
 def _field(default: Any, meaning: str, **limits: Any) -> Any:
-    """`limits`: `choices`, and the bounds `least`, `above`, `most` and `below`. The command line is made from these."""
+    """`limits`: `choices`, and the bounds `least`, `above`, `most` and `below`. A field's flag is made from these."""
     return dataclasses.field(default=default, metadata={"help": meaning, **limits})
 
 
@@ -26,7 +36,7 @@ def _field(default: Any, meaning: str, **limits: Any) -> Any:
 class Settings:
     method: Method = _field(METHODS["pct"], f"what to train: {', '.join(METHODS)}, or MODULE:NAME of your own Method")
     model: str = _field(
-        DEFAULT_MODEL, "an XLM-R or DeBERTa checkpoint: a folder, a run, or a hub name with an optional @revision"
+        DEFAULT_MODEL, "an XLM-R, DeBERTa or BERT checkpoint: a folder, a run, or a hub name with any @revision"
     )
     continue_from: str | None = _field(None, "start from this trained run's weights and settings")
     seed: int = _field(
@@ -45,7 +55,7 @@ class Settings:
         None, "train on the benchmark's dev split in this scenario", choices=("transfer", "translate-test", "cross")
     )
     dev_share: float = _field(0.2, "with no dev pairs given, hold out this share of the pairs", above=0, below=1)
-    hold_out: bool = _field(False, "hold out dev pairs even if the recipe needs none; --dev-share implies it")
+    hold_out: bool = _field(False, "hold out dev pairs even if the recipe needs none; a dev_share implies it")
 
     epochs: int = _field(2, "passes over the training pairs; with 0, nli fits only its read-out", least=0)
     batch_size: int = _field(64, "pairs in one update, over all devices", least=1)

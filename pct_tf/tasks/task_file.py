@@ -15,7 +15,7 @@ from pct_tf.tasks.languages import normalize_language
 from pct_tf.tasks.task import DEFAULT_PROMPT, LabelWord, Prompt, Task
 from pct_tf.tasks.template import PLAIN_PAIR, Template
 
-# Version 2 may leave out `words` and `templates`. A task that has them is still written as version 1.
+# Version 2 may leave out `words` and `templates`.
 FORMAT_VERSION = 2
 BUILT_IN = ("xnli", "pawsx")
 TaskSource = str | Path | Mapping[str, Any] | Task
@@ -87,7 +87,7 @@ def task_to_toml(task: Task) -> str:
         }
 
     content = {
-        "format_version": 1 if task.has_prompt else FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "name": task.name,
         "benchmark": task.benchmark,
         "source_language": task.source_language,

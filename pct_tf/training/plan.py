@@ -23,7 +23,7 @@ from pct_tf.run.replacement import finish_replacement, staging_folder
 from pct_tf.settings import presets
 from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS, Execution, Settings, field_names, from_mapping
 from pct_tf.tasks import Task, TaskSource, load_task
-from pct_tf.training.recipe import choose_recipe
+from pct_tf.training.recipe import new_recipe, resumed_recipe
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,6 @@ class RunPlan:
     replaces: RunFolder | None
     task: Task
     preset: str | None
-    preset_was_named: bool
-    # The settings that followed from the number of pairs, or from other options.
-    implied: dict[str, Any]
     settings: Settings
     execution: Execution
     # The run that this one goes on from.
@@ -60,11 +57,13 @@ class RunPlan:
     def check_same_run(self, data: TrainingData | None) -> None:
         """Refuse a folder whose run has other settings, another task or, if `data` is given, other pairs."""
         folder, task, settings = self.folder, self.task, self.settings
-        record, begun = folder.record(), presets.with_true_name(task, folder.settings())
+        record, begun = folder.record(), folder.settings()
         before, now = begun.to_json(), settings.to_json()
         differences = [
             f"{name} is {before[name]!r} there and {now[name]!r} now" for name in now if before[name] != now[name]
         ]
+        if self.preset != record["preset"]:
+            differences.append(f"the preset is {record['preset']} there and {self.preset} now")
         if begun.method.name == settings.method.name and not begun.method.is_same(settings.method):
             differences.append(f"own_method is {begun.method.to_record()} there and {settings.method.to_record()} now")
         elif begun.method.code and settings.method.code not in ("", begun.method.code):
@@ -87,8 +86,6 @@ class RunPlan:
         """What run.json says of a run from its start."""
         return {
             "preset": self.preset,
-            "preset_was_named": self.preset_was_named,
-            "implied": self.implied,
             "origin": origin_of(self.settings, self.earlier),
             "sources": source_digests(self.settings, self.earlier),
             "settings": self.settings.to_json(),
@@ -134,20 +131,23 @@ def make_plan(task: TaskSource | None, out: str | Path, **arguments: Any) -> Run
         raise InputError(f"a run cannot overwrite the one that it goes on from. Choose another {option('out')}.")
 
     def plan_in(target: RunFolder, state: str) -> RunPlan:
-        resumed = None if state == "new" else target
-        if resumed and target.is_imported():
+        if state != "new" and target.is_imported():
             raise InputError(
                 f"{target.path} holds an imported model. Choose another {option('out')}, and go on from this one with "
                 f"{option('continue_from', str(target.path), flag=f'--from {target.path}')}."
             )
-        chosen, implied, settings = choose_recipe(task, preset, overrides, own_train, own_dev, earlier, resumed)
+        if state == "new" or target is not folder:  # only the very command that began an overwrite may finish it
+            chosen, settings = new_recipe(task, preset, overrides, own_train, own_dev, earlier)
+        else:
+            chosen, settings = resumed_recipe(target, preset, overrides)
         if data_dir is not None and state == "new" and 0 < settings.calibration_pairs < FEWEST_CALIBRATION_PAIRS:
             raise InputError(f"{option('calibration_pairs')} must be 0, or {FEWEST_CALIBRATION_PAIRS} or more.")
         if state != "trained" and settings.method.class_name and not settings.method.model:
             raise InputError(f"to train with {settings.method.summary}, pass it as {option('method')}.")
-        replaces, named = None if target is folder else folder, preset is not None
-        sources = (earlier, own_train, own_dev, data_dir)
-        return RunPlan(target, state, replaces, task, chosen, named, implied, settings, execution, *sources)
+        # A run that went on from another starts from that one's weights, also when it is resumed.
+        start = RunFolder(settings.continue_from) if settings.continue_from else None
+        replaces = None if target is folder else folder
+        return RunPlan(target, state, replaces, task, chosen, settings, execution, start, own_train, own_dev, data_dir)
 
     staged = staging_folder(folder)
     if overwrite and folder.has_record():

@@ -1,4 +1,4 @@
-"""A run's settings: from its preset, its flags, the number of its pairs, and what it began with. No TensorFlow."""
+"""A run's settings, in three layers: its preset, what its pairs imply, and the user's flags. No TensorFlow."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -19,50 +19,49 @@ from pct_tf.settings.sizing import MANY_PAIRS, sized_settings
 from pct_tf.tasks import Task
 
 
-def choose_recipe(
+def new_recipe(
     task: Task,
     preset: str | None,
     overrides: Mapping[str, Any],
     own_train: pd.DataFrame | None,
     own_dev: pd.DataFrame | None,
     earlier: RunFolder | None,
-    resumed: RunFolder | None,
-) -> tuple[str | None, dict[str, Any], Settings]:
-    """The preset, the settings that the pairs or other options imply, and all the settings.
-
-    `earlier` is the run that this one goes on from, and `resumed` its own folder if it has begun.
-    """
-    named, begun = preset is not None, resumed.record() if resumed else {}
-    pair_count = _pair_count(task, overrides, own_train)
-    if not named and not earlier:
-        # A run goes on with the default that it began with, even if this release would choose another.
-        kept = None if begun.get("preset_was_named") else begun.get("preset")
-        preset = kept or presets.default_preset(task, overrides, None if own_train is None else pair_count, _layers)
+) -> tuple[str | None, Settings]:
+    """Choose the preset and the settings of a new run. `earlier` is the run that it goes on from."""
+    pair_count, is_default = _pair_count(task, overrides, own_train), preset is None and not earlier
+    if is_default:
+        preset = presets.default_preset(task, overrides, None if own_train is None else pair_count, _layers)
         notice(f"no preset was named, so this run uses {preset}.")
-        if preset == "fewshot" and not begun and "method" not in overrides:
+        if preset == "fewshot" and "method" not in overrides:
             notice(
                 f"without a task, or with {option('method', 'nli')}, training starts from an NLI model. "
                 "On most tasks that scores higher."
             )
-    inherited = earlier.settings() if earlier else None
-    recipe = presets.resolve(task, preset, overrides, inherited)
+    recipe = presets.resolve(task, preset, overrides, earlier.settings() if earlier else None)
     if recipe.method.reads_out:
         check_label_count(task.labels)
-    implied = begun.get("implied") or {}
-    if not begun:
-        is_sized = recipe.method.reads_out or (own_train is not None and not named and not earlier)
-        if is_sized:
-            implied = sized_settings(presets.resolve(task, preset, {"method": recipe.method}), pair_count)
-        implied |= _implied_by_dev_share(recipe, own_train, own_dev) if "dev_share" in overrides else {}
-        implied = {name: value for name, value in implied.items() if name not in overrides}
-    settings = dataclasses.replace(recipe, **implied)
-    preset = preset or (earlier.record()["preset"] if earlier else None)
-    if resumed and begun["preset"] == preset and (named or not earlier):
-        settings = presets.as_begun(settings, resumed.settings(), {*overrides, *begun["changed"]})
-        settings = presets.with_true_name(task, settings)
-    if not begun and "method" in overrides and overrides["method"].name != settings.method.name:
+    implied: dict[str, Any] = {}
+    if recipe.method.reads_out or (own_train is not None and is_default):
+        implied = sized_settings(presets.resolve(task, preset, {"method": recipe.method}), pair_count)
+    implied |= _implied_by_dev_share(recipe, own_train, own_dev) if "dev_share" in overrides else {}
+    settings = dataclasses.replace(recipe, **{name: x for name, x in implied.items() if name not in overrides})
+    if "method" in overrides and overrides["method"].name != settings.method.name:
         _explain_name(task, settings)
-    return preset, implied, settings
+    return preset or (earlier.record()["preset"] if earlier else None), settings
+
+
+def resumed_recipe(folder: RunFolder, preset: str | None, overrides: Mapping[str, Any]) -> tuple[str | None, Settings]:
+    """Take a begun run's own preset and settings, under any that the user names. `check_same_run` compares them."""
+    record, stored = folder.record(), folder.settings()
+    given = dict(overrides)
+    # The KL term's weight decides between these two names, whichever of them was asked for.
+    method = given.get("method", stored.method)
+    is_renamed = "consistency_weight" in given or method.name == record["settings"]["method"]
+    if is_renamed and method.is_pct_or_cloze and stored.method.is_pct_or_cloze:
+        given["method"] = stored.method
+    if kept := [f"{name}={value!r}" for name, value in record["changed"].items() if name not in given]:
+        notice(f"{folder.path} keeps the settings that it began with, among them {', '.join(kept)}.")
+    return preset or record["preset"], presets.overridden(vars(stored), given)
 
 
 def _explain_name(task: Task, settings: Settings) -> None:

@@ -12,7 +12,6 @@ from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.layout import Layout
 from pct_tf.models.batching import FILLER, BatchPlan, deal
 from pct_tf.models.dropout import Dropout
-from pct_tf.models.losses import pct_losses
 from pct_tf.settings.settings import DEFAULT_MODEL, Settings
 from pct_tf.tasks import load_task
 from tests import tiny
@@ -40,7 +39,7 @@ def plain_loss(original, augmented, answers):
     return tf.reduce_mean(entropies[0] + entropies[1] + divergence)
 
 
-def test_the_loss_equals_equations_1_to_5():
+def test_the_loss_equals_equations_1_to_5(tiny_model):
     generator = np.random.default_rng(0)
     logits, answers = generator.normal(0, 3, (2, 5, 40)), generator.integers(0, 40, 5)
     p, q = np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)
@@ -50,7 +49,8 @@ def test_the_loss_equals_equations_1_to_5():
         "augmented_loss": -(indicator * np.log(q)).sum() / 5,
         "consistency_loss": (p * np.log(p / q) + q * np.log(q / p)).sum() / 5,
     }
-    losses = pct_losses(*tf.constant(logits, tf.float32), tf.constant(answers, tf.int32))
+    model = pct_tf.PCTModel.from_pretrained(tiny_model)
+    losses = model.loss_terms(*tf.constant(logits, tf.float32), tf.constant(answers, tf.int32))
     found = {name: np.mean(values) for name, values in losses.items()}
     assert found == pytest.approx({**expected, "loss": sum(expected.values())}, rel=1e-5)
 

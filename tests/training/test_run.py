@@ -87,12 +87,16 @@ def test_other_settings_or_pairs_on_the_same_folder_are_refused_by_name(run, tin
     assert (run.path / "model" / "model.safetensors").stat().st_mtime_ns == written
 
 
-def test_a_run_keeps_the_values_that_its_preset_had_when_it_began(run, tiny_model, monkeypatch):
+def test_a_run_keeps_the_settings_that_it_began_with(run, tiny_model, monkeypatch, caplog):
     same = {"train": ROWS, "model": tiny_model, "preset": "paper-fullshot", "batch_size": 12, "learning_rate": 0.02}
     monkeypatch.setitem(PRESETS, "paper-fullshot", {**PRESETS["paper-fullshot"], "warmup": 0.5, "prompt": "mask-last"})
     assert pct_tf.train("xnli", **same, epochs=40, out=run.path).path == run.path
-    with pytest.raises(pct_tf.InputError, match=r"another run: epochs is 40 there and 2 now\. "):
-        pct_tf.train("xnli", **same, out=run.path)
+    assert pct_tf.train("xnli", train=ROWS, out=run.path).path == run.path
+    assert "began with, among them epochs=40, batch_size=12" in caplog.text
+    with pytest.raises(pct_tf.InputError, match="the preset is paper-fullshot there and fewshot now"):
+        pct_tf.train("xnli", train=ROWS, out=run.path, preset="fewshot")
+    with pytest.raises(pct_tf.InputError, match="method is 'pct' there and 'cloze' now"):
+        pct_tf.train("xnli", train=ROWS, out=run.path, method="cloze")
 
 
 def test_pairs_that_an_earlier_release_hashed_under_another_language_code_are_the_same_pairs():
