@@ -11,8 +11,8 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import pct_tf
-from pct_tf.cli.main import main
 from pct_tf.answering.graph_packing import pack_in_graph
+from pct_tf.cli.main import main
 from pct_tf.export import folders
 from pct_tf.export.loaded import LoadedModel
 from pct_tf.storage import creating_folder
