@@ -26,16 +26,12 @@ MAX_LINE_CHARACTERS = 16_000_000
 UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _SAMPLE_BYTES = 2**16
 # What spreadsheets and editors save. Given every encoding that it knows, chardet takes a lone € for Hebrew of DOS.
-_LATIN = ["cp1252", "cp1250", "cp1254", "cp1257", "cp1258", "cp850", "mac-roman"]
-_ANY_SCRIPT = [
-    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *("cp874", "cp932", "cp949", "cp1251", "cp1253", "cp1255", "cp1256", "koi8-r", "gb18030", "big5", "euc-jp"),
-    *_LATIN,
+_ENCODINGS = [
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "mac-roman", "cp874"),
+    *(f"cp{page}" for page in range(1250, 1257)),
+    *("cp932", "cp949", "gb18030", "big5", "euc-jp", "koi8-r"),
 ]
-# A few signs in English text leave the code pages nearly tied, so the commonest gets this much more confidence,
-# unless it gives words such as itÕs and cafŽ, which are a Mac's it’s and café.
-_CP1252_LEAD = 0.035
-_MISREAD = re.compile("[a-z][À-ÖØ-ÞŠŽŸ]")
+_LEAST_CONFIDENCE = 0.04
 
 
 @dataclass(frozen=True)
@@ -143,43 +139,36 @@ def open_text(blob: Blob, encoding: str | None = None, errors: str = "strict") -
     # English in UTF-16 is valid UTF-8 too, but for its many zero bytes.
     if marked or start.count(0) > 2 + len(start) // 100:
         sample = start
-    elif _is_utf8(sample := _sample(blob)):
+    elif not (lines := _lines_beyond_ascii(blob)) or any(map(_is_utf8, lines)):
+        # One such line is enough: a code page would garble it, so a file that mixes the two must fail.
         return Text(blob, "utf-8", errors)
-    found = _likeliest_encoding(sample)
-    if not found:
+    else:
+        sample = b"".join([b"\n", *lines])  # or chardet would take a line that starts with ID3 for an MP3 file
+    guess = chardet.detect(sample, compat_names=False, include_encodings=_ENCODINGS)
+    if not (found := guess["encoding"]):
         raise InputError(f"{blob.name} is not text. Save it as UTF-8.")
+    fix = f"Save it as UTF-8, or for a pair file pass {option('encoding')}"
+    # chardet takes one word of another script, amid English, for cp1252.
+    if guess["confidence"] < _LEAST_CONFIDENCE and re.search(rb"[\x80-\xff]{4}", sample):
+        raise InputError(f"{blob.name} is not UTF-8, and has too little text to tell its encoding by. {fix}.")
     if not found.startswith("utf"):
         words = " ".join(re.findall(r"\w*[^\x00-\x7f]\w*", sample.decode(found, "replace"))[:5])[:60]
-        notice(
-            f"{blob.name}: not UTF-8, so read as {found}, giving {words!r}. If that is wrong, save it as UTF-8, or "
-            f"for a pair file pass {option('encoding')}."
-        )
+        notice(f"{blob.name}: not UTF-8, so read as {found}, giving {words!r}. {fix} if that is wrong.")
     return Text(blob, found, errors)
 
 
-def _likeliest_encoding(sample: bytes) -> str | None:
-    # Other scripts come in runs of high bytes. Without this, the à of "Il va à Paris" is taken for a Russian word.
-    encodings = _ANY_SCRIPT if re.search(rb"[\x80-\xff]{2}|\0", sample) else _LATIN
-    guesses = chardet.detect_all(sample, ignore_threshold=True, compat_names=False, include_encodings=encodings)
-    lead = 0 if _MISREAD.search(sample.decode("cp1252", "replace")) else _CP1252_LEAD
-    return max(guesses, key=lambda guess: guess["confidence"] + lead * (guess["encoding"] == "cp1252"))["encoding"]
-
-
-def _sample(blob: Blob) -> bytes:
-    """The first lines that are not plain ASCII, wherever they are: chardet judges only the start of what it gets."""
-    sample = b"\n"  # or chardet would take a line that starts with ID3 for an MP3 file
+def _lines_beyond_ascii(blob: Blob) -> list[bytes]:
+    """Find the first such lines, wherever they are: chardet judges only the start of what it gets."""
+    lines: list[bytes] = []
     with blob.open() as file:
-        while len(sample) < _SAMPLE_BYTES and (block := file.read(_SAMPLE_BYTES)):
+        while sum(map(len, lines)) < _SAMPLE_BYTES and (block := file.read(_SAMPLE_BYTES)):
             if not block.isascii():
-                sample += b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
-    return sample
+                block += file.readline(_SAMPLE_BYTES)
+                lines += [line for line in block.splitlines(keepends=True) if not line.isascii()]
+    return lines
 
 
-def _is_utf8(sample: bytes) -> bool:
-    """Whether all of it is UTF-8, or a line clearly is: a code page would garble that line, so the file must fail."""
+def _is_utf8(line: bytes) -> bool:
     with suppress(UnicodeError):
-        codecs.utf_8_decode(sample, "strict", len(sample) < _SAMPLE_BYTES)  # a full sample may end inside a character
-        return True
-    # One Chinese or Thai word in a code page can be valid UTF-8 by chance.
-    lines = sample.decode("utf-8", "replace").splitlines()
-    return any("\ufffd" not in line and re.search(r"[a-z][À-ž’]|[À-ž][a-z]|[^\x00-\x7f]{8}", line) for line in lines)
+        return not codecs.utf_8_decode(line, "strict", False)[0].isascii()  # a long line may be cut in a character
+    return False

@@ -6,6 +6,7 @@ import importlib
 import io
 import keyword
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -57,7 +58,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    words = list(sys.argv[1:] if argv is None else argv)
+    words: list[str] = []
+    for word in sys.argv[1:] if argv is None else argv:
+        # argparse would take a value such as -1=contradiction for a flag.
+        is_value = re.match(r"-\d+[=,]", word) and re.fullmatch(r"--[\w-]+", words[-1] if words else "")
+        words.append(f"{words.pop()}={word}" if is_value else word)
     parser = argparse.ArgumentParser(prog="pct", description="Train on English pairs, predict in any language.")
     parser.add_argument("--version", action="version", version=f"pct-tf {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

@@ -2,9 +2,11 @@
 
 import argparse
 import json
+from pathlib import Path
 
 from pct_tf.cli.options import add_run_argument, refuse_existing, refuse_for_export
 from pct_tf.cli.reading import add_reading_flags, read_options
+from pct_tf.errors import InputError
 from pct_tf.export.exported import Exported
 from pct_tf.export.folders import is_export
 from pct_tf.pairs import check_output_path, write_predictions
@@ -31,6 +33,11 @@ def run(arguments: argparse.Namespace) -> None:
         labels, chunks = trained.task.labels, predict_chunks(trained, arguments.file, read_options(arguments))
     if arguments.out:
         check_output_path(arguments.out)
+        source, out = Path(arguments.file).expanduser(), Path(arguments.out)
+        if out.suffix.lower() == ".xlsx" and out.exists() and source.exists() and out.samefile(source):
+            raise InputError(
+                f"{out} is the input, and would lose its other sheets and its formulas. Choose another --out."
+            )
         refuse_existing(arguments.out, arguments.overwrite)
         write_predictions(arguments.out, chunks)
         return

@@ -21,6 +21,13 @@ from pct_tf.tasks import Task, normalize_language
 # Some rows of PAWS-X were never translated, and have this in place of a sentence.
 PLACEHOLDER = "NS"
 PLACEHOLDER_PROBLEM = f"a sentence is the placeholder {PLACEHOLDER}"
+# What a spreadsheet shows where a formula failed, in English, German, French and Spanish. It counts as an empty cell.
+_ERROR_VALUES = re.compile(
+    r"#(N/A|NV|N/D|[¡¿]?(VALUE|WERT|VALEUR|VALOR|REF|BEZUG|DIV/0|NAME|NOM|NOMBRE|NUM|ZAHL|NULL|ERROR|SPILL|CALC)[!?])"
+    r"|Err:5\d\d"
+)
+# Where retrieval tools keep a passage's text.
+_PASSAGE_KEYS = ("text", "content", "page_content")
 _LANGUAGE_ADVICE = "Write a code such as de, zh-CN or fra_Latn, or an English name such as German."
 
 
@@ -47,7 +54,8 @@ def read_blocks(
     names = (grid.columns[roles["premise"]], grid.columns[roles["hypothesis"]])
     while rows := list(itertools.islice(grid.rows, size)):
         places, cells = zip(*rows, strict=True)
-        texts = {role: _texts(grid, places, cells, index) for role, index in roles.items()}
+        texts = {role: _texts(grid, places, cells, index, role) for role, index in roles.items()}
+        texts = {role: _without_errors(own) for role, own in texts.items()}
         blank = [""] * len(rows)
         problems: list[str | None] = [None] * len(rows)
         placeholders = []
@@ -80,7 +88,7 @@ def read_blocks(
         yield Block(places, cells, pairs, texts.get("label", blank), problems, placeholders)
 
 
-def _texts(grid: Grid, places: Sequence[int], cells: Sequence[Sequence[Any]], index: int) -> list[str]:
+def _texts(grid: Grid, places: Sequence[int], cells: Sequence[Sequence[Any]], index: int, role: str) -> list[str]:
     texts = [row[index] for row in cells]
     if set(map(type, texts)) == {str} and max(map(len, texts)) <= limits.MAX_CELL_CHARACTERS:
         with suppress(UnicodeError):
@@ -90,12 +98,13 @@ def _texts(grid: Grid, places: Sequence[int], cells: Sequence[Sequence[Any]], in
     for place, row in zip(places, cells, strict=True):
         cell = row[index]
         try:
-            text = cell if type(cell) is str else str(cell_text(cell))
+            text = cell if type(cell) is str else _typed_text(cell, role)
             if not text.isascii():
                 text.encode()
         except TypeError as error:
             raise InputError(
-                f"{grid.at(place)}: {grid.columns[index]!r} holds a {error}, not text. Give each pair its own row."
+                f"{grid.at(place)}: {grid.columns[index]!r} holds a {error}, not one text. "
+                "Give each pair its own row, with one label."
             ) from error
         except UnicodeError as error:
             raise InputError(f"{grid.at(place)}: {grid.columns[index]!r} is not valid Unicode. Mend it.") from error
@@ -106,6 +115,18 @@ def _texts(grid: Grid, places: Sequence[int], cells: Sequence[Sequence[Any]], in
             )
         texts.append(text)
     return texts
+
+
+def _typed_text(cell: Any, role: str) -> str:
+    """A list of passages is one premise, and a list of one or none stands for its item."""
+    if not isinstance(cell, list | tuple | np.ndarray) or (len(cell) > 1 and role != "premise"):
+        return str(cell_text(cell))
+    passages = (next((x[key] for key in _PASSAGE_KEYS if key in x), x) if isinstance(x, dict) else x for x in cell)
+    return "\n".join(map(cell_text, passages))
+
+
+def _without_errors(texts: list[str]) -> list[str]:
+    return ["" if len(text) < 12 and _ERROR_VALUES.fullmatch(text.strip()) else text for text in texts]
 
 
 def _is_language(code: str, templates: Collection[str]) -> bool:

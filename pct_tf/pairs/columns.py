@@ -3,7 +3,7 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from pct_tf.errors import InputError, option
 from pct_tf.pairs.grid import Grid, Row, cell_text, shorten
@@ -20,6 +20,7 @@ _NAMES = {
     "premise_language": ["premiselanguage premiselang language1 lang1"],
     "id": ["pairid", "id", "idx uid"],
 }
+_SOURCES = "evidence context contexts retrievedcontexts retrievalcontext passage passages document documents doc"
 # Well-known data sets' names for premise, hypothesis and label. Each is too common a word to count without the others.
 _LAYOUTS = [
     ("1string", "2string", "quality"),  # MRPC
@@ -29,9 +30,11 @@ _LAYOUTS = [
     ("passage", "question", "answer"),  # BoolQ
     ("question", "sentence", ""),  # QNLI
     ("question", "answer", ""),  # WikiQA
-    ("evidence", "claim", ""),  # VitaminC
+    # VitaminC, and what retrieval and fact-checking tools save
+    (_SOURCES, "claim answer response actualoutput", ""),
 ]
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
+_PAIRS_ONLY = "pct-tf classifies pairs of texts, and needs each of the two in a column of its own."
 _PAIR_ROLES = ("premise", "hypothesis", "label")
 _KNOWN = {name for groups in _GROUPS.values() for group in groups for name in group}
 
@@ -53,18 +56,30 @@ def _matches(role: str, names: Sequence[object], options: ReadOptions) -> list[i
     asked = _asked(role, options)
     if asked is not None and (exact := [index for index, name in enumerate(names) if name == asked]):
         return exact
-    plain = [_plain(name) for name in names]
-    layouts = [dict(zip(_PAIR_ROLES, layout, strict=True)) for layout in _LAYOUTS if {*layout[:2]} <= {*plain}]
-    groups = [*_GROUPS[role], *(set(layout.get(role, "").split()) for layout in layouts[:1])]
-    for group in groups if asked is None else [{_plain(asked)} - {""}]:
-        if found := [index for index, name in enumerate(plain) if name in group]:
-            return found
+    # A nested field, such as data.premise, is also known by the last part of its name.
+    for plain in ([_plain(name) for name in names], [_plain(str(name).rpartition(".")[2]) for name in names]):
+        for group in [*_GROUPS[role], _layout_names(role, set(plain))] if asked is None else [{_plain(asked)} - {""}]:
+            if found := [index for index, name in enumerate(plain) if name in group]:
+                return found
     return []
 
 
-def is_header(cells: Sequence[object], options: ReadOptions) -> bool:
-    """Whether a row names both texts. A column that was given by number names nothing."""
-    roles = [role for role in ("premise", "hypothesis") if not (_asked(role, options) or "").isdecimal()]
+def _layout_names(role: str, present: set[str]) -> set[str]:
+    """Gather a role's names from every layout that fits. Where they differ, the file has two readings."""
+    names: set[str] = set()
+    for layout in _LAYOUTS:
+        own = {each: present & set(group.split()) for each, group in zip(_PAIR_ROLES, layout, strict=True)}
+        if own["premise"] and own["hypothesis"]:
+            names |= own.get(role, set())
+            if own["label"] and not any(present & group for group in _GROUPS["label"]):
+                break  # so BoolQ's answer is a label, and no text
+    return names
+
+
+def is_header(cells: Sequence[object], options: ReadOptions, every_role: bool = False) -> bool:
+    """Whether a row names both texts and, with `every_role`, each column that was asked for by name."""
+    roles = [role for role in _NAMES if role in _PAIR_ROLES[:2] or (every_role and _asked(role, options))]
+    roles = [role for role in roles if not (_asked(role, options) or "").isdecimal()]
     return len(cells) > 1 and bool(roles) and all(_matches(role, cells, options) for role in roles)
 
 
@@ -96,6 +111,10 @@ def _header_position(head: list[Row], options: ReadOptions) -> int | None:
     for position, (_, cells) in enumerate(head):
         if is_header(cells, options):
             return position
+    # A header that names one text is still the header, and `find_columns` says what it lacks.
+    named = [role for role in _PAIR_ROLES[:2] if not (_asked(role, options) or "0").isdecimal()]
+    if named and all(_matches(role, head[0][1], options) for role in named):
+        return 0
     by_number = any((_asked(role, options) or "").isdecimal() for role in ("premise", "hypothesis"))
     return 0 if by_number and _looks_like_names(head) else None
 
@@ -123,11 +142,12 @@ def _check_headerless(grid: Grid, head: list[Row], options: ReadOptions) -> None
     asked = [name for role in _NAMES if (name := _asked(role, options))]
     if len(grid.columns) < 2:
         raise InputError(
-            f"{grid.at(place)}: found one column, {seen}, and a pair needs two. Check {option('separator')}."
+            f"{grid.at(place)}: found one column, {seen}. {_PAIRS_ONLY} If it has two, pass {option('separator')}."
         )
     if named := [name for name in asked if not name.isdecimal()]:
         raise InputError(f"{grid.at(place)}: found no header with {', '.join(map(repr, named))}, only {seen}.")
     if _looks_like_names(head):
+        _refuse_one_text(grid.at(place), [cell_text(cell) for cell in cells])
         raise InputError(
             f"{grid.at(place)}: cannot tell the premise and the hypothesis among {seen}. {naming_advice()}, "
             f"or pass {option('no_header', True)} if this {grid.unit} is a pair."
@@ -138,11 +158,24 @@ def _check_headerless(grid: Grid, head: list[Row], options: ReadOptions) -> None
     spaced = [sum(" " in text for text in column) for column in texts]
     text_comes_last = spaced[2] > len(head) / 2 and min(spaced[:2]) == 0 and len(set(texts[2])) > len(head) / 2
     numbered = any(all(re.fullmatch(r"-?\d*", text) for text in column) for column in texts[:2])
+    for own, other in ((0, 1), (1, 0)) if len(grid.columns) == 2 and len(head) > 3 else ():
+        is_short = not spaced[other] and max(map(len, texts[other])) < 20
+        if is_short and 2 * len(set(texts[other])) <= len(head) and max(map(len, texts[own])) >= 20:
+            raise InputError(
+                f"{grid.at(place)}: column {other + 1} holds labels, which leaves only column {own + 1} for text. "
+                f"{_PAIRS_ONLY} If it joins both, split it. If these are pairs, pass {option('no_header', True)}."
+            )
     if len(grid.columns) > 3 or text_comes_last or (numbered and len(grid.columns) == 3):
         raise InputError(
             f"{grid.at(place)}: found no header, and {seen} is not premise, hypothesis, label. {naming_advice()}, "
             "by name or by number from 1."
         )
+
+
+def _refuse_one_text(where: str, columns: Sequence[str]) -> None:
+    others = {name for role in ("label", "language", "id") for group in _GROUPS[role] for name in group}
+    if len(texts := [name for name in columns if _plain(name) and _plain(name) not in others]) == 1:
+        raise InputError(f"{where}: found one column of text, {shorten(texts[0])}. {_PAIRS_ONLY}")
 
 
 def _first_vote_column(columns: list[str]) -> int | None:
@@ -192,8 +225,14 @@ def find_columns(grid: Grid, options: ReadOptions, labelled: bool) -> dict[str, 
         elif asked is not None:
             raise InputError(f"{grid.name} has no column {asked!r}, which {flag} names. Its columns: {listed}.")
         elif role in ("premise", "hypothesis"):
+            _refuse_one_text(grid.name, grid.columns)
             raise InputError(f"{grid.name} has no {role} column among {listed}. Name it with {flag}.")
     return {role: found[role] for role in roles if role in found}
+
+
+def column_named(grid: Grid, names: Collection[str]) -> int | None:
+    """Find the first column with one of these names, which are in lower case and have no spaces or underscores."""
+    return next((index for index, name in enumerate(grid.columns) if _plain(name) in names), None)
 
 
 def label_names_column(grid: Grid, roles: dict[str, int]) -> int | None:
@@ -201,5 +240,4 @@ def label_names_column(grid: Grid, roles: dict[str, int]) -> int | None:
     if "label" not in roles:
         return None
     label = _plain(grid.columns[roles["label"]])
-    names = {label + ending for ending in ("text", "name", "str", "string")}
-    return next((index for index, name in enumerate(grid.columns) if _plain(name) in names), None)
+    return column_named(grid, {label + ending for ending in ("text", "name", "str", "string")})

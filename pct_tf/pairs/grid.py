@@ -35,10 +35,6 @@ class Grid:
         return f"{self.name}, {self.unit} {place}"
 
 
-class ErrorCell(str):
-    """A spreadsheet's error value, such as #N/A. It is read as an empty cell, and copied to the output as it is."""
-
-
 def is_missing(cell: object) -> bool:
     return cell is None or cell is pd.NA or cell is pd.NaT or (isinstance(cell, float | np.floating) and cell != cell)
 
@@ -46,7 +42,7 @@ def is_missing(cell: object) -> bool:
 def cell_text(cell: object) -> str:
     """A cell of a typed format as the text that its author saw. Raises TypeError for a list or an object."""
     if isinstance(cell, str):
-        return "" if type(cell) is ErrorCell else cell
+        return cell
     if is_missing(cell):
         return ""
     if isinstance(cell, bytes):

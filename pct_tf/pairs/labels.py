@@ -3,6 +3,7 @@
 import re
 import shlex
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from pct_tf.tasks import Task
 
 # SNLI and MultiNLI mark a pair on which the annotators did not agree with "-", and their hub copies with -1.
 _NONE = ("", "-", "-1")
+# No data set leaves so many of its pairs without a label.
+_SHARE_OF_A_CLASS = 0.1
 
 
 def tidy_label(text: str) -> str:
@@ -104,24 +107,34 @@ def label_names(
 
 
 def _label_key(text: str) -> str:
-    return re.sub(r"(?<=\w)[ _-](?=\w)", "", unicodedata.normalize("NFKC", tidy_label(text)).casefold())
+    return re.sub(r"(?<=\w)(?!(?<=\d).\d)[ _-](?=\w)", "", unicodedata.normalize("NFKC", tidy_label(text)).casefold())
 
 
-def distinct_labels(written: Sequence[str], names: Sequence[str]) -> tuple[list[str], list[int]]:
+def no_label_marks(names: Sequence[str], counts: Sequence[int], task: Task | None) -> tuple[str, ...]:
+    """List the spellings that mean no label. -1 is among them, unless the labels are a scale around 0."""
+    rows: Counter[str] = Counter()
+    for name, count in zip(names, counts, strict=True):
+        rows[tidy_label(name)] += count
+    others = set(rows) - set(_NONE)
+    is_common = rows["-1"] >= _SHARE_OF_A_CLASS * rows.total() and (task is None or len(task.labels) == 3)
+    return _NONE[:2] if others == {"1"} or "-2" in others or (others == {"0", "1"} and is_common) else _NONE
+
+
+def distinct_labels(written: Sequence[str], names: Sequence[str], none: Sequence[str]) -> tuple[list[str], list[int]]:
     """List the distinct labels of a file that has no task, and each name's position. Numbers give the order."""
     entries = [(tidy_label(text), tidy_label(name)) for text, name in zip(written, names, strict=True)]
-    labelled = [entry for entry in entries if entry[1] not in _NONE]
+    labelled = [entry for entry in entries if entry[1] not in none]
     if all(_is_number(text) for text, _ in labelled):
         labelled.sort(key=lambda entry: int(entry[0]))
     first: dict[str, str] = {}
     for _, name in labelled:
-        first.setdefault(name.casefold(), name)
+        first.setdefault(_label_key(name), unicodedata.normalize("NFC", name))
     positions = {key: position for position, key in enumerate(first)}
-    return list(first.values()), [positions.get(name.casefold(), NO_LABEL) for _, name in entries]
+    return list(first.values()), [positions.get(_label_key(name), NO_LABEL) for _, name in entries]
 
 
 def match_labels(
-    written: Iterable[tuple[str, int]], task: Task, order: Sequence[str] | None, grid: Grid
+    written: Iterable[tuple[str, int]], task: Task, order: Sequence[str] | None, grid: Grid, none: Sequence[str]
 ) -> tuple[list[int], str | None]:
     """Match each (label, first row) to an index of the task's labels. Also return a notice if they are numbers."""
     numbered = _numbering(order, task)
@@ -131,7 +144,7 @@ def match_labels(
         index = None if order and _is_number(text) else label_index(text, task)
         if index is not None:
             names.append((text, place))
-        elif text in _NONE:
+        elif text in none:
             index = NO_LABEL
         elif _is_number(text) and 0 <= int(text) < len(numbered):
             index = numbered[int(text)]

@@ -9,8 +9,8 @@ from pct_tf.errors import InputError, option, unknown
 
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_UNPACKED_BYTES = 8 * 2**30
-# A workbook's strings are held in memory, so its limit is lower.
-MAX_WORKBOOK_BYTES = 2 * 2**30
+# A workbook's strings, and JSON other than JSON Lines, are held in memory, so their limits are lower.
+MAX_WORKBOOK_BYTES = MAX_JSON_BYTES = 2 * 2**30
 
 SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 QUOTING = ("auto", "csv", "none")

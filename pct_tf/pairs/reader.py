@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.errors import InputError, option
+from pct_tf.pairs.annotations import mark_rejected, settle_votes
 from pct_tf.pairs.blocks import PLACEHOLDER, read_blocks
 from pct_tf.pairs.columns import find_columns, label_names_column
 from pct_tf.pairs.grid import Grid, cell_text, shorten
-from pct_tf.pairs.labels import distinct_labels, label_names, match_labels, names_beside, tidy_label
+from pct_tf.pairs.labels import distinct_labels, label_names, match_labels, names_beside, no_label_marks, tidy_label
 from pct_tf.pairs.options import DEFAULT_OPTIONS, ReadOptions
 from pct_tf.pairs.sources import Source, open_grid
 from pct_tf.pairs.table import NO_LABEL, stack, take
@@ -159,6 +160,8 @@ def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled
     written: dict[str, int] = {}  # each spelling of a label, with its number in order of appearance
     beside: dict[tuple[str, str], int] = {}  # each spelling with a name beside it, and their first place
     for block in read_blocks(grid, roles, task, options, _BLOCK_ROWS):
+        if "label" in roles:
+            mark_rejected(grid, roles, block)
         texts = ["" if problem else text for text, problem in zip(block.written_labels, block.problems, strict=True)]
         codes += [written.setdefault(text, len(written)) for text in texts]
         if names_column is not None:
@@ -175,16 +178,18 @@ def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled
         stated = enumerate(grid.class_names.get(grid.columns[roles["label"]], ()))
         class_names = {str(number): str(name) for number, name in stated} or names_beside(beside, task, options, grid)
         names = label_names(list(written), class_names, task, options)
+        none = no_label_marks(names, np.bincount(codes).tolist(), task)
         if task is None:
-            labels, indices = distinct_labels(list(written), names)
+            labels, indices = distinct_labels(list(written), names, none)
         else:
             firsts = [places[row] for row in np.unique(codes, return_index=True)[1]]
-            indices, note = match_labels(zip(names, firsts, strict=True), task, options.label_order, grid)
+            indices, note = match_labels(zip(names, firsts, strict=True), task, options.label_order, grid, none)
             notes += [note] if note else []
         table["label"] = np.array(indices, np.int64)[codes]
         if labelled or (table["label"] != NO_LABEL).any():
             for row in np.flatnonzero(table["label"] == NO_LABEL):
                 problems[row] = problems[row] or "there is no label (empty, - or -1)"
+            notes += settle_votes(grid, table, problems)
     left_out = defaultdict(list)
     for place, problem in zip(places, problems, strict=True):
         if problem:

@@ -1,20 +1,17 @@
 """Any source of pairs, opened as a grid. A file's format is told from its content, not its name."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pct_tf.errors import InputError
+from pct_tf.pairs import arrow
 from pct_tf.pairs import options as limits
 from pct_tf.pairs.delimited import read_delimited
-from pct_tf.pairs.grid import Grid, Row
+from pct_tf.pairs.grid import Grid
 from pct_tf.pairs.json_records import grid_from_records, looks_like_json, read_json
 from pct_tf.pairs.options import ReadOptions
 from pct_tf.text_files import Blob, file_blob, open_text, unpacked
@@ -22,7 +19,6 @@ from pct_tf.text_files import Blob, file_blob, open_text, unpacked
 # A path, "-", a DataFrame, a list of dicts or a Hugging Face dataset.
 Source = Any
 
-_BATCH_ROWS = 2048
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
     b"%PDF-": "a PDF",
@@ -38,7 +34,7 @@ def open_grid(source: Source, options: ReadOptions) -> Grid:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         if path.is_dir():
-            raise InputError(f"{path} is a folder. Name a file of pairs.")
+            return arrow.read_saved_dataset(path)
         if not path.exists() and str(source) != "-":
             raise InputError(f"{path} does not exist. Check the path.")
         source = file_blob(path)
@@ -47,8 +43,8 @@ def open_grid(source: Source, options: ReadOptions) -> Grid:
 
 def _file_grid(blob: Blob, options: ReadOptions) -> Grid:
     start = blob.start(64)
-    if start.startswith(b"PAR1\x15"):
-        return _parquet_grid(blob)
+    if start.startswith(arrow.STARTS):
+        return arrow.read_arrow(blob.name, [blob])
     if start.startswith(b"PK\x03\x04"):
         from pct_tf.pairs.workbook import read_workbook  # openpyxl is slow to import
 
@@ -77,34 +73,6 @@ def _text_grid(blob: Blob, options: ReadOptions) -> Grid:
         grid = read_json(text, options)  # for an error that speaks of JSON
     grid.form |= {"compression": blob.compression or "", "encoding": text.encoding}
     return grid
-
-
-@contextmanager
-def _parquet(blob: Blob) -> Iterator[pq.ParquetFile]:
-    with blob.open() as file:
-        try:
-            # Without these two settings, a whole row group is held in memory.
-            yield pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise InputError(f"{blob.name} is a damaged or cut Parquet file ({error!s:.80}). Get it again.") from error
-
-
-def _parquet_grid(blob: Blob) -> Grid:
-    def rows() -> Iterator[Row]:
-        with _parquet(blob) as file:
-            place = 1
-            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-                yield from enumerate(zip(*(column.to_pylist() for column in batch.columns), strict=True), place)
-                place += batch.num_rows
-
-    with _parquet(blob) as file:
-        schema = file.schema_arrow
-    try:
-        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        class_names = {name: kind["names"] for name, kind in features.items() if "names" in kind}
-    except (TypeError, KeyError, ValueError, AttributeError):
-        class_names = {}
-    return Grid(blob.name, schema.names, rows(), {"format": "Parquet"}, "row", class_names=class_names)
 
 
 def _memory_grid(source: Source, options: ReadOptions) -> Grid:

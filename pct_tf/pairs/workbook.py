@@ -13,7 +13,7 @@ import openpyxl
 from pct_tf.errors import InputError, option, unknown
 from pct_tf.pairs import options as limits
 from pct_tf.pairs.columns import HEAD_ROWS, grid_from_rows, is_header
-from pct_tf.pairs.grid import ErrorCell, Grid, Row
+from pct_tf.pairs.grid import Grid, Row
 from pct_tf.pairs.options import ReadOptions
 from pct_tf.text_files import Blob
 
@@ -104,8 +104,6 @@ def _rows(blob: Blob, sheet: str) -> Iterator[Row]:
 
 
 def _value(cell: Any) -> Any:
-    if cell.data_type == "e" and cell.value:
-        return ErrorCell(cell.value)
     if isinstance(cell.value, str):
         return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), cell.value)
     return cell.value

@@ -263,11 +263,10 @@ def test_workbooks(xnli, tmp_path, monkeypatch):
 
 def test_an_error_cell_is_an_empty_sentence(xnli, tmp_path, caplog):
     book, path = openpyxl.Workbook(), tmp_path / "pairs.xlsx"
-    for row in [["premise", "hypothesis", "label"], ["#N/A", "#REF!", "#N/A"], ["a", "#REF!", 0], ["#N/A", "b", 1]]:
+    for row in [["premise", "hypothesis", "label"], ["#N/A", "#REF!", "#N/A"], ["a", "#REF!", 0], ["#1", "b", 1]]:
         book.active.append(row)
-    book.active["A4"].data_type = "s"
     book.save(path)
-    assert read_pairs(path, xnli)["premise"].tolist() == ["#N/A"]
+    assert read_pairs(path, xnli)["premise"].tolist() == ["#1"]
     assert "(row 2): the premise is empty" in caplog.text and "(row 3): the hypothesis is empty" in caplog.text
     assert next(stream_pairs(path, xnli)).original["hypothesis"].tolist() == ["#REF!", "#REF!", "b"]
 

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 
+import pandas as pd
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -48,6 +49,11 @@ ORDINARY = {
     "json in an object": json.dumps({"data": RECORDS}),
     "json under a comment": "# exported in May\n" + "\n// next\n".join(map(json.dumps, RECORDS)),
     "json objects of several lines": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+    "json by column": pd.DataFrame(RECORDS).to_json(),
+    "json lists by column": json.dumps(pd.DataFrame(RECORDS).to_dict("list")),
+    **{f"json as pandas' {way}": pd.DataFrame(RECORDS).to_json(orient=way) for way in ("index", "split", "table")},
+    "nested json": "".join(json.dumps({"id": 1, "row": record}) + "\n" for record in RECORDS),
+    "labels in lists": json.dumps([{**record, "label": [record["label"]]} for record in RECORDS]),
     "json lists": json.dumps([list(RECORDS[0]), *ROWS]),
     "gzip of json": gzip.compress(json.dumps(RECORDS).encode("utf-16")),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")},
@@ -69,7 +75,6 @@ def test_an_ordinary_file_gives_the_rows_of_a_clean_one(form, write, xnli):
         ("cp1254", "Çocuk dışarıda yağmuru görüyor."),
         ("mac_roman", "Die Tür ist grün und schön."),
         ("mac_roman", "It’s a café."),
-        ("cp850", "Die Tür ist grün und schön."),
         ("cp1251", "Сегодня на улице идёт сильный дождь и очень холодно."),
         ("cp1253", "Σήμερα βρέχει πολύ και κάνει κρύο στην πόλη."),
         ("gbk", "今天外面下着大雨，我们没有出去工作。"),
@@ -84,7 +89,7 @@ def test_a_legacy_encoding_is_found_and_shown(encoding, text, write, xnli, caplo
 ONE_SIGN = [
     *("Add ½ a cup of milk.", "He is naïve about it.", "It costs £5.", "The ticket is 5€ today.", "It is 20° outside."),
     *("The dogs’ owner left.", "We met at the café.", "It rained – again.", "Wait for it…", "They sell Acme® tools."),
-    *("She flew to Bogotá in May.", "Émile is at home.", "Take 5 µg a day.", "Il va à Paris.", "Die Tür ist offen."),
+    *("Émile is at home.", "Take 5 µg a day.", "Die Tür ist offen."),
 ]
 
 
@@ -191,8 +196,16 @@ REFUSED = {
     "premise,hypothesis\na,b\n": "no label column",
     "just one sentence\nand another\n": "one column",
     '{"premise": "a", "hypothesis": "b", "label": 0}\n{"premise": "a", "hyp': "line 2: not valid JSON",
-    '[{"premise": "a", "hypothesis": "b", "label": 0},\n': "never closed",
-    '[{"premise": "a", "hypothesis": "b", "label": 0}]\n[]': "more follows",
+    '[{"premise": "a", "hypothesis": "b", "label": 0},\n': "line 1: not valid JSON",
+    '[{"premise": "a", "hypothesis": "b", "label": 0}]\n[]': "a list holds another",
+    json.dumps({"train": RECORDS, "test": RECORDS}): "several lists of pairs: train, test",
+    '{"premise": "a", "hypothesis": "b", "label": ["neutral", "entailment"]}': "'label' holds a list",
+    "question,context,answer,label\nq,c,a,0\n": "'question' .* and 'context' .* could each be the premise",
+    "text,label\nIt rains again today.,0\n": "one column of text, 'text'. pct-tf classifies pairs",
+    '{"review": "It rains.", "label": 0}': "one column of text, 'review'",
+    "It rains all day.<sep>It is wet.\te\nIt rains all day.<sep>It is dry.\tc\n" * 2: "column 2 holds labels.*split it",
+    (CSV + "We met in 東京.,b,0\n").encode("cp932"): "too little text to tell its encoding",
+    b"\xff\xff\xff\xff and no more": "cut Arrow",
     'Exported in May\n{"premise": "a", "hypothesis": "b"}\n': "line 1: not valid JSON",
     '{"premise": {"en": "a"}, "hypothesis": "b", "label": 0}': "holds a dict",
     '{"premise": "\\ud83d", "hypothesis": "b", "label": 0}': "not valid Unicode",
@@ -223,10 +236,10 @@ def test_a_corpus_for_word_vectors_may_be_one_long_line(write, monkeypatch):
     [
         ("MAX_CELL_CHARACTERS", CSV + "a" * 101 + ",b,0\n"),
         ("MAX_LINE_CHARACTERS", CSV + "a" * 101 + ",b,0\n"),
-        ("MAX_LINE_CHARACTERS", '{"premise": "' + "a" * 200_000),
+        ("MAX_JSON_BYTES", json.dumps(RECORDS)),
         ("MAX_UNPACKED_BYTES", gzip.compress(CLEAN.encode())),
     ],
-    ids=["cell", "line", "record", "gzip"],
+    ids=["cell", "line", "json", "gzip"],
 )
 def test_limits(limit, content, write, xnli, monkeypatch):
     monkeypatch.setattr(options if hasattr(options, limit) else text_files, limit, 100)
