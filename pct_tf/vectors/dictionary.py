@@ -1,6 +1,8 @@
 """Bilingual dictionaries in MUSE's format: a word and one translation on each line."""
 
 import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,7 +50,7 @@ def read_dictionary(path: Path) -> Dictionary:
         line = line.strip()
         if not line:
             continue
-        words = [spelling(word.strip()) for word in re.split(r"[ \t]*\t[ \t]*" if "\t" in line else " +", line)]
+        words = [word.strip() for word in re.split(r"[ \t]*\t[ \t]*" if "\t" in line else " +", line)]
         if len(words) != 2:
             raise InputError(
                 f"{path}, line {number}: expected a word and its translation, found {line[:60]!r}. "
@@ -62,4 +64,12 @@ def read_dictionary(path: Path) -> Dictionary:
         notice(f"{path}: {phrases} entries of several words are left out.")
     if not pairs:
         raise InputError(f"{path} holds no word pairs. Expected a word and its translation on each line.")
-    return Dictionary(tuple(pairs), str(path))
+    sources, targets = map(_spellings, zip(*pairs, strict=True))
+    return Dictionary(tuple(dict.fromkeys(zip(sources, targets, strict=True))), str(path))
+
+
+def _spellings(words: Sequence[str]) -> list[str]:
+    """Put one language's words in lower case. Where one in a hundred has İ or ı, I and İ follow the rule of Turkish."""
+    composed = [unicodedata.normalize("NFC", word) for word in words]
+    is_turkish = 100 * sum("İ" in word or "ı" in word for word in composed) >= len(words)
+    return [spelling(word.replace("I", "ı").replace("İ", "i") if is_turkish else word) for word in composed]

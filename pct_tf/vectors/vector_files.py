@@ -1,6 +1,7 @@
-"""Reading and writing fastText's files: `.vec` text, plain or packed, and `.bin` models."""
+"""Reading and writing word vectors: `.vec` text, plain or packed, and the `.bin` files of fastText and word2vec."""
 
 import gzip
+import re
 import struct
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -35,14 +36,16 @@ def read_vectors(path: Path, max_words: int = MAX_WORDS) -> WordVectors:
             blocks.append(unit_length(_numbers(block, path)))
             bar.update(len(block))
     if undecoded:
-        notice(f"{path}: left out the words that are not UTF-8, {len(undecoded):,} from line {undecoded[0]} on.")
+        notice(
+            f"{path}: left out the words that are blank or not UTF-8, {len(undecoded):,} from line {undecoded[0]} on."
+        )
     if not words:
         raise InputError(f"{path} holds no vectors. Expected a word and its numbers on each line.")
     return WordVectors(words, np.concatenate(blocks))
 
 
 def _entries(path: Path, undecoded: list[int]) -> Iterator[Entry]:
-    """The file's distinct words in order. The line of each word that is not UTF-8 goes into `undecoded`."""
+    """The file's distinct words in order. The line of each word that is blank or not UTF-8 goes into `undecoded`."""
     # fastText cuts words at any byte, so a published file may hold a few that are not UTF-8.
     text = open_text(unpacked(file_blob(path), ".vec"), "utf-8", errors="surrogateescape")
     lines = ((number, line.rstrip("\r\n")) for number, line in enumerate(text.lines(), 1) if line.strip())
@@ -58,8 +61,9 @@ def _entries(path: Path, undecoded: list[int]) -> Iterator[Entry]:
     number = count = 0
     for number, line in lines:
         count += 1
-        word, numbers = _split_entry(line, dimension, f"{path}, line {number}")
-        if UNDECODED_BYTE.search(word):
+        is_blank = line.startswith(" ") and len(_fields(line)) == dimension
+        word, numbers = ("", "") if is_blank else _split_entry(line, dimension, f"{path}, line {number}")
+        if is_blank or UNDECODED_BYTE.search(word):
             undecoded.append(number)
         elif word not in seen:
             seen.add(word)
@@ -117,7 +121,11 @@ def _read_model(path: Path, max_words: int) -> WordVectors:
         raise InputError(f"cannot read {path}: there is no such file.")
     try:
         # An absolute path, since gensim would download anything that looks like an address.
-        model = fasttext.load_facebook_vectors(str(path.absolute()))
+        if re.match(rb"\d+ \d+ ?\r?\n", unpacked(file_blob(path)).start(32)):
+            read = import_extra("gensim.models", "lexical").KeyedVectors.load_word2vec_format
+            model = read(str(path.absolute()), binary=True, limit=max_words, unicode_errors="replace")
+        else:
+            model = fasttext.load_facebook_vectors(str(path.absolute()))
     except NotImplementedError as error:
         raise InputError(
             f"{path} has a word that starts with __label__, because it is a classifier or its text held one, and "
@@ -125,10 +133,11 @@ def _read_model(path: Path, max_words: int) -> WordVectors:
         ) from error
     except (AssertionError, EOFError, MemoryError, OSError, ValueError, struct.error) as error:
         raise InputError(
-            f"{path} cannot be read as a fastText skip-gram or CBOW model ({error}). "
+            f"{path} cannot be read as a fastText skip-gram or CBOW model, or as word2vec's vectors ({error}). "
             "Download it again, or give the .vec file."
         ) from error
-    return WordVectors(model.index_to_key[:max_words], unit_length(model.vectors[:max_words]))
+    words = [word for word in model.index_to_key[:max_words] if word is not None]  # gensim pads for a repeated word
+    return WordVectors(words, unit_length(model.vectors[: len(words)]))
 
 
 def check_destination(path: Path) -> None:

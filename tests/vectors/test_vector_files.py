@@ -156,3 +156,21 @@ def test_a_dictionary_finds_cased_words_and_must_run_the_right_way():
         dictionary.rows(german, english)
     with pytest.raises(InputError, match="none of its 2 pairs"):
         dictionary.rows(english, english)
+
+
+def test_word2vecs_binary_format(write):
+    content = b"2 2\n" + b"".join(
+        word + np.array(row, "<f4").tobytes() for word, row in ((b"a ", [3, 4]), (b"b ", [0, 1]))
+    )
+    vectors = read_vectors(write(content, "words.bin"))
+    assert list(vectors.words) == ["a", "b"]
+    np.testing.assert_allclose(vectors.matrix, [[0.6, 0.8], [0, 1]])
+
+
+def test_a_word_that_is_a_space_is_left_out(write, caplog):
+    assert read_vectors(write("3 2\na 1 0\n  1 1\nb 0 1\n", "words.vec")).words == ["a", "b"]
+    assert "blank or not UTF-8, 1 from line 3" in caplog.text
+
+
+def test_turkish_capitals_in_a_dictionary(write):
+    assert read_dictionary(write("İyi Ideal\nIşık light\n", "tr-en.txt")).pairs == (("iyi", "ideal"), ("ışık", "light"))
