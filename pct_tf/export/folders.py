@@ -1,5 +1,6 @@
 """Where exports go, and how they are found again. No TensorFlow."""
 
+import os
 from pathlib import Path
 
 from pct_tf.errors import InputError
@@ -58,7 +59,8 @@ def own_files(version: Path) -> Path:
 
 
 def _holds_model(path: Path) -> bool:
-    return (path / GRAPH).is_file() or is_litert(path)
+    # Unlike Path.is_file, this does not raise for a folder that cannot be read.
+    return any(os.path.isfile(path / name) for name in (GRAPH, LITERT_MODEL))
 
 
 def _local_folder(folder: str | Path) -> Path:

@@ -1,4 +1,4 @@
-"""A time limit on a request's headers. uvicorn has none, so a client could hold a connection for ever."""
+"""A time limit on sending headers and on reading an answer. Without one, a client could hold the server for ever."""
 
 import asyncio
 from typing import Any
@@ -29,7 +29,9 @@ class Connection(H11Protocol):
         self._timer = self.loop.call_later(HEADER_SECONDS, self._close_unless_begun, self.cycle)
 
     def _close_unless_begun(self, earlier_request: object) -> None:
-        if self.cycle is earlier_request:
+        if self.transport.get_write_buffer_size():
+            self.transport.abort()  # `close` would wait for the client to read
+        elif self.cycle is earlier_request:
             self.transport.close()
 
     def _cancel_timer(self) -> None:

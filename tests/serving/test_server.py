@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import httpx
@@ -275,3 +275,20 @@ def test_the_benchmarks_can_measure_a_command():
 
     cost = run_pct("data", "check", "--task", "xnli", demo.TRAIN)
     assert cost["peak_gb"] > 0 and cost["seconds"] >= cost["first_line_seconds"]
+
+
+def test_a_client_that_never_reads_does_not_keep_the_server_from_stopping(monkeypatch):
+    monkeypatch.setattr("pct_tf.serving.connection.HEADER_SECONDS", 0.5)
+    answered = threading.Event()
+
+    def predict(columns):
+        answered.set()
+        return {"label": ["a"], "probabilities": ["x" * 50_000_000]}
+
+    def ask_and_stop():
+        with serving(fixed(SimpleNamespace(predict=predict))) as client:
+            stack.enter_context(sending(client, json.dumps(GOOD), len(json.dumps(GOOD))))
+            assert answered.wait(60)
+
+    with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+        pool.submit(ask_and_stop).result(timeout=60)

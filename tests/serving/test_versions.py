@@ -71,3 +71,19 @@ def test_an_emptied_folder_keeps_its_model_until_another_comes(version, litert, 
     shutil.copytree(litert, folder / "1")
     versions.refresh()
     assert versions.current.model.manifest["kind"] == "LiteRT int8"
+
+
+def test_a_version_that_is_replaced_between_two_looks_is_loaded_and_dead_links_do_no_harm(version, litert, tmp_path):
+    shutil.copytree(litert, tmp_path / "1")
+    versions = Versions(shutil.copytree(litert, tmp_path / "2").parent, load_version, 0)
+    served = versions.current
+    versions.refresh()
+    (tmp_path / "2/model.tflite").write_bytes(b"half copied")
+    versions.refresh()
+    assert versions.current is served
+
+    shutil.rmtree(tmp_path / "2")
+    for link in (shutil.copytree(version, tmp_path / "2") / "notes", tmp_path / "3"):
+        link.symlink_to("nowhere")
+    versions.refresh()
+    assert (versions.current.number, versions.current.model.manifest["kind"]) == (2, "SavedModel")
