@@ -18,6 +18,7 @@ from pct_tf.models.batching import BatchPlan
 from pct_tf.pairs import ReadOptions, pair_keys, reader
 from pct_tf.pairs.table import NO_LABEL
 from pct_tf.progress import notice
+from pct_tf.run.families import checkpoint_of
 from pct_tf.settings.settings import DEFAULT_MODEL, Execution, Settings
 from pct_tf.tasks import Task, TaskSource, load_task, normalize_language
 
@@ -121,7 +122,7 @@ def prompt(
     """A pair's question under the task's prompt `name`: `text`, `tokens`, `input_ids`, `mask_position`."""
     checked = load_task(task)
     language = normalize_language(language) or checked.source_language
-    chosen, tokenizer = checked.prompt(name), load_tokenizer(model)
+    chosen, tokenizer = checked.prompt(name), load_tokenizer(checkpoint_of(str(model)))
     if language not in chosen.templates:
         notice(f"the task has no template for {language}, so the {checked.source_language} template was used.")
     asking = make_asking(tokenizer, chosen, checked.source_language, max_length)

@@ -16,6 +16,7 @@ from pct_tf.cloze.description import read_saved
 from pct_tf.cloze.setup import make_setup
 from pct_tf.devices.strategy import load_tensorflow_for_any_strategy
 from pct_tf.errors import InputError, option
+from pct_tf.export.model_card import READ_OUT
 from pct_tf.progress import notice
 from pct_tf.run.families import public_name
 from pct_tf.run.folder import RunFolder, task_hash
@@ -28,6 +29,9 @@ from pct_tf.tasks import Task, load_task
 
 if TYPE_CHECKING:
     from pct_tf.cloze.pct import PCTModel
+
+# Some models have 8,194 positions. A row of that width would take gigabytes.
+_LONGEST_BY_DEFAULT = 512
 
 
 def import_model(
@@ -49,10 +53,12 @@ def import_model(
         if labels is not None or max_length is not None:
             raise InputError(f"a PCTModel brings its own {option('labels')} and {option('max_length')}.")
         return _import_keras_model(model, folder, overwrite)
-    pretrained = Pretrained.locate(model)
+    pretrained = _locate_classifier(str(model))
     task, rows = _task(pretrained, labels.split(",") if isinstance(labels, str) else labels)
-    longest = pretrained.architecture.max_length(pretrained.config) if max_length is None else max_length
-    settings = from_mapping(Settings, {**IMPORTED, "model": str(model), "max_length": longest})
+    usual = min(pretrained.architecture.max_length(pretrained.config), _LONGEST_BY_DEFAULT)
+    settings = from_mapping(
+        Settings, {**IMPORTED, "model": str(model), "max_length": usual if max_length is None else max_length}
+    )
     make_setup(task, settings, pretrained)
     record = {
         "preset": None,
@@ -63,13 +69,14 @@ def import_model(
         "data": {"source": None, "train_rows": 0},
     }
     with folder.locked():
+        weights = _weights(pretrained, rows)
         if not overwrite and folder.state() != "new":
             if any(folder.record().get(key) != record[key] for key in ("origin", "settings", "task_hash")):
                 raise _taken(folder)
             if folder.state() == "trained":
+                _check_unchanged(folder, pretrained, weights)
                 notice(f"{folder.path} already holds this model.")
                 return load(folder.path)
-        weights = _weights(pretrained, rows)
 
         def write(target: Path) -> None:
             write_json(target / CONFIG, classifier_config(pretrained.config, task.labels))
@@ -107,6 +114,30 @@ def _import_keras_model(model: "str | Path | PCTModel", folder: RunFolder, overw
             raise _taken(folder)
         _store(folder, overwrite, setup.task, record, model.trained_pairs, write)
     return load(folder.path, method=method)
+
+
+def _locate_classifier(model: str) -> Pretrained:
+    if "://" not in model and RunFolder(model).has_record():
+        raise InputError(f"{model} is already a run. Use it as it is.")
+    pretrained = Pretrained.locate(model)
+    if "read_out.weight" in pretrained.tensors or Path(model, READ_OUT).is_file():
+        raise InputError(
+            f"{model} comes from a run of the method nli, and alone gives other labels than that run. Use the run."
+        )
+    return pretrained
+
+
+def _check_unchanged(folder: RunFolder, source: Pretrained, weights: dict[str, np.ndarray]) -> None:
+    stored = Pretrained.locate(folder.model)
+    if not (
+        stored.config == classifier_config(source.config, stored.labels)
+        and stored.tokenizer.files() == source.tokenizer.files()
+        and all(np.array_equal(stored.read(key), values) for key, values in weights.items())
+    ):
+        raise InputError(
+            f"{source.name} has changed since it was imported into {folder.path}. Choose another {option('out')}, "
+            f"or pass {option('overwrite', True)}."
+        )
 
 
 def _taken(folder: RunFolder) -> InputError:

@@ -56,13 +56,21 @@ class Pretrained:
     def require_lm_head(self) -> None:
         self._check_tensors(lm_head=True)
 
+    def has_trained_lm_head(self) -> bool:
+        """transformers gives a new head a bias of 0. DeBERTaV3's `lm_predictions` is not the head that filled masks."""
+        bias = self.architecture.word_bias
+        return not self._stored_name(bias).startswith("lm_predictions.") and bool(self.read(bias).any())
+
     @property
     def labels(self) -> tuple[str, ...]:
         """A sequence classifier's labels, in the order of its logits. Any other checkpoint has none."""
         inner, outer = self.architecture.classifier_layers
         if not all(self.has(f"{layer}.{leaf}") for layer in (inner, outer) for leaf in ("weight", "bias")):
             return ()
-        names = self.config.get("id2label") or {}
+        # A config may name its labels in label2id alone, beside transformers' placeholders.
+        by_label = {str(index): label for label, index in (self.config.get("label2id") or {}).items()}
+        by_id = (self.config.get("id2label") or {}).items()
+        names = by_label | {index: label for index, label in by_id if label != f"LABEL_{index}"}
         return tuple(str(names.get(str(index), f"LABEL_{index}")) for index in range(self.shape(f"{outer}.bias")[0]))
 
     def label_rows(self, labels: Sequence[str]) -> list[int] | None:
@@ -129,6 +137,11 @@ def load_tokenizer(name: str | Path, config: Config | None = None) -> Tokenizer:
 
 def read_config(name: str | Path) -> dict[str, Any]:
     """A model's config.json, if we can run its architecture."""
+    if not find_file(str(name), CONFIG) and find_file(str(name), "adapter_config.json"):
+        raise InputError(
+            f"{name} is a PEFT adapter, and holds only changes to a base model. Where PyTorch is installed, load it "
+            "with peft, call merge_and_unload(), and then save_pretrained('DIR') on the result and on its tokenizer."
+        )
     try:
         config = json.loads(required_file(str(name), CONFIG).read_bytes())
     except json.JSONDecodeError as error:

@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", required=True, metavar="RUN", help="the run folder")
     parser.add_argument("--labels", metavar="A,B,...", help="names for its labels, in their order (default: its own)")
-    parser.add_argument("--max-length", type=int, metavar="N", help="tokens in a pair (default: all that it reads)")
+    parser.add_argument("--max-length", type=int, metavar="N", help="tokens in a pair (default: up to 512)")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
     parser.set_defaults(handler=run)
 

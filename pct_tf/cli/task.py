@@ -9,6 +9,7 @@ from pct_tf.cli.reading import add_reading_flags, read_options
 from pct_tf.cloze.task_tools import check_prompt, new_task_text
 from pct_tf.errors import InputError
 from pct_tf.pairs import file_labels
+from pct_tf.run.families import checkpoint_of
 from pct_tf.settings.settings import Settings
 from pct_tf.storage import write_text
 from pct_tf.tasks import load_task, normalize_language
@@ -37,7 +38,7 @@ def run_new(arguments: argparse.Namespace) -> None:
     labels, languages = file_labels(arguments.file, read_options(arguments))
     language = normalize_language(arguments.language or next(iter(languages), "en"))
     name = Path(arguments.out or arguments.file).name.split(".")[0]
-    text = new_task_text(name, labels, language, load_tokenizer(arguments.model))
+    text = new_task_text(name, labels, language, load_tokenizer(checkpoint_of(arguments.model)))
     if arguments.out:
         write_text(arguments.out, text)
         print(f"{arguments.out}: {len(labels)} labels. Edit its words, then run: pct task check {arguments.out}")
@@ -48,7 +49,7 @@ def run_new(arguments: argparse.Namespace) -> None:
 def run_check(arguments: argparse.Namespace) -> None:
     task = load_task(arguments.task)
     prompts = {name: task.prompt(name) for name in ([arguments.prompt] if arguments.prompt else task.prompts)}
-    tokenizer = load_tokenizer(arguments.model)
+    tokenizer = load_tokenizer(checkpoint_of(arguments.model))
     all_problems = []
     for name, prompt in prompts.items():
         lines, problems = check_prompt(task, prompt, tokenizer, arguments.max_length)

@@ -75,6 +75,9 @@ def start_tensorflow() -> None:
 
 def _import_libraries(quiet: bool) -> None:
     for_tpu = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH" in os.environ and os.environ.get("PJRT_DEVICE") == "TPU"
+    if not for_tpu:
+        # Colab and Kaggle name their own libtpu here, which TensorFlow would load even to run on the CPU.
+        os.environ.pop("TPU_LIBRARY_PATH", None)
     ended = "error: the process ended while TensorFlow was loading."
     try:
         # Native libraries log while they load, before any log level applies.

@@ -21,6 +21,7 @@ from pct_tf.nli.read_out_fit import match_depths, token_rarity
 from pct_tf.progress import notice
 from pct_tf.run.basis import Basis, is_current
 from pct_tf.run.families import transformer_setup
+from pct_tf.run.summary import run_summary
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder, write_json, write_text
 
@@ -58,7 +59,9 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         _write_tokenizer(setup, soft_tokens, folder)
         write_predict_code(setup, "torch_predict", folder)
         write_json(folder / MANIFEST, manifest)
-        write_text(folder / "README.md", model_card(manifest, method, run.settings.model, results, origin))
+        write_text(
+            folder / "README.md", model_card(manifest, method, run_summary(run.folder)["model"], results, origin)
+        )
         if method.reads_out:
             save_file(_read_out(setup), folder / READ_OUT)
         # safetensors lets only the owner read its files.

@@ -28,7 +28,7 @@ def model_card(
 ) -> str:
     """Each word that comes from a task or a file is set as code, so that none is read as Markdown or HTML."""
     is_classifier = not manifest["label_ids"]
-    on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w.-]+)?", base_model) and not Path(base_model).exists()
+    on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w.-]+)?", base_model)
     header = [
         "library_name: transformers",
         f"pipeline_tag: {'text-classification' if is_classifier else 'fill-mask'}",
@@ -90,6 +90,7 @@ def model_card(
 
 def _scores(result: Result) -> list[str]:
     test, groups = result["test"], result["languages"]
+    test = test | ({"split": None} if test["source"] == "file" else {})  # that is the file's name
     shown = ("source", "split", "scenario", "sample", "templates", "answers", "calibrated", "threshold")
     rows = [(_code(group), f"{each['n']:,}", f"{100 * each['accuracy']:.1f}") for group, each in groups.items()]
     leak = leak_warning(result["run"].get("origin"), test)

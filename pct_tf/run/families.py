@@ -1,18 +1,20 @@
 """Choosing the family that a run's method belongs to, and the checkpoint that it starts from."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pct_tf.backbone.pretrained import read_config
 from pct_tf.cloze.setup import ClozeSetup, make_setup
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, option
 from pct_tf.lexical.setup import read_table_and_weights
 from pct_tf.models.classifier import Classifier
 from pct_tf.nli.setup import make_nli_setup
+from pct_tf.progress import notice
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.model_files import files_digest
-from pct_tf.settings.settings import Settings
+from pct_tf.settings.settings import DEFAULT_MODEL, Settings
 from pct_tf.tasks import Task
 
 
@@ -31,6 +33,11 @@ def prepare_classifier(task: Task, settings: Settings, trained: Path | None) -> 
 
         return build_lexical
     setup = transformer_setup(task, settings, trained)
+    if settings.method.has_mask and not trained and not setup.pretrained.has_trained_lm_head():
+        notice(
+            f"the masked-LM head of {settings.model} seems untrained, so the label words will mean nothing to it, and "
+            f"few pairs will not do. Use a masked LM such as {DEFAULT_MODEL}, or {option('method', 'ft')}."
+        )
 
     def build_transformer() -> Classifier:
         from pct_tf.cloze.classifier import ClozeClassifier
@@ -85,7 +92,8 @@ def source_digests(settings: Settings, earlier: RunFolder | None) -> dict[str, s
 
 def public_name(model: str) -> str:
     """A hub name, or of a folder only its last name, since results get published."""
-    return Path(model).resolve().name if Path(model).is_absolute() or Path(model).exists() else model
+    is_on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@.+)?", model) and not Path(model).exists()
+    return model if is_on_hub else Path(model).resolve().name
 
 
 def _run_at(model: str) -> RunFolder | None:

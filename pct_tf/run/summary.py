@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from pct_tf.run.families import public_name
 from pct_tf.run.folder import RunFolder
 from pct_tf.tasks.edits import edited_keys, prompt_values
 
@@ -11,9 +12,11 @@ def run_summary(folder: RunFolder) -> dict[str, Any]:
     """What a result says of its run. Results get published, so of a path only its last name is given."""
     record, settings, task = folder.record(), folder.settings(), folder.task()
     values = settings.to_json()
-    for name in ("model", "continue_from", "vectors"):
-        if values[name] and (name != "model" or Path(values[name]).is_absolute() or Path(values[name]).exists()):
-            values[name] = Path(values[name]).name
+    values |= {name: Path(values[name]).name for name in ("continue_from", "vectors") if values[name]}
+    # From another folder or machine, a relative path such as models/mine would pass for a name on the hub.
+    origin, model = record.get("origin") or {}, Path(settings.model).name
+    was_local = "model" in (record.get("sources") or {}) or origin.get("model") == model
+    values["model"] = model if was_local else public_name(settings.model)
     continued_from = values.pop("continue_from")
     return {
         "name": folder.path.resolve().name,

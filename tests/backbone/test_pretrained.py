@@ -9,6 +9,8 @@ from safetensors.numpy import load_file, save_file
 from pct_tf import InputError
 from pct_tf.backbone.pretrained import Pretrained
 from pct_tf.backbone.weights import by_torch_name, load_backbone, torch_weights
+from pct_tf.run.families import prepare_classifier
+from pct_tf.settings.settings import Settings
 
 
 @pytest.fixture
@@ -96,3 +98,11 @@ def test_a_cut_file_is_refused(copy):
     (copy / "model.safetensors").write_bytes((copy / "model.safetensors").read_bytes()[:-100])
     with pytest.raises(InputError, match="damaged"):
         Pretrained.locate(copy)
+
+
+def test_a_cloze_method_is_told_of_an_untrained_head(copy, xnli, caplog):
+    prepare_classifier(xnli, Settings(model=copy), None)
+    assert "untrained" not in caplog.text
+    rewrite(copy, lambda tensors: tensors | {"lm_head.bias": 0 * tensors["lm_head.bias"]})
+    prepare_classifier(xnli, Settings(model=copy), None)
+    assert "seems untrained" in caplog.text

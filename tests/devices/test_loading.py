@@ -1,11 +1,14 @@
 """What a user sees when a library fails as it loads. Each library here is a line or two of Python."""
 
+import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from pct_tf.devices import runtime
 from tests.processes import CHECKOUT
 
 NOISE = "import os; os.write(2, b'F0000 said the native library\\n')\n"
@@ -41,3 +44,11 @@ def test_a_failed_import_shows_its_message_once(tmp_path, for_tpu):
     assert result.stderr.count("F0000") == 1 and "the process ended" not in result.stderr
     last_line = result.stderr.splitlines()[-1]
     assert "undefined symbol" in last_line and ("use a GPU" in last_line) == for_tpu
+
+
+def test_an_inherited_tpu_library_is_forgotten_off_the_tpu(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"TPU_LIBRARY_PATH": "theirs.so"})
+    seen = []
+    monkeypatch.setattr(runtime, "importlib", SimpleNamespace(import_module=lambda _: seen.append(dict(os.environ))))
+    runtime._import_libraries(quiet=False)
+    assert seen == [{}] * 3

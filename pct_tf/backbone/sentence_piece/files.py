@@ -2,8 +2,13 @@
 
 import base64
 import json
+import tempfile
+import unicodedata
 from pathlib import Path
 from typing import Any
+
+import sentencepiece
+import tokenizers
 
 from pct_tf.backbone.hub import TOKENIZER_JSON, find_file, reading_tokenizer
 from pct_tf.backbone.sentence_piece.tokenizer import (
@@ -20,8 +25,13 @@ from pct_tf.errors import InputError
 from pct_tf.progress import notice
 from pct_tf.protobuf import field
 
-# The steps of a tokenizer.json that SentencePiece takes too.
-_NORMALIZERS = ("Precompiled", "Strip", "Replace")
+# Texts on which a step of tokenizer.json that SentencePiece lacks would show.
+_PROBES = (
+    "The man,waits. It's (not) 12345!",
+    "THE  dog\truns\nat 3.50",
+    "Cafe\u0301 déjà vu",
+    "Ｔhe ﬁsh ``said'' 火车八点开。",
+)
 
 
 def read_sentence_piece(vocabulary: Vocabulary, name: str, embeddings: int) -> SentencePieceTokenizer:
@@ -45,7 +55,25 @@ def read_sentence_piece(vocabulary: Vocabulary, name: str, embeddings: int) -> S
     if unknown := [text for text, token in added.items() if token >= embeddings]:
         notice(f"{name} has no embedding for {len(unknown):,} added tokens, such as {unknown[0]!r}. They stay text.")
     added = {text: token for text, token in added.items() if token < embeddings and not tokenizer.is_special(token)}
-    return SentencePieceTokenizer(model, vocabulary, added, raw) if added else tokenizer
+    tokenizer = SentencePieceTokenizer(model, vocabulary, added, raw) if added else tokenizer
+    if path and path.name == TOKENIZER_JSON:
+        _check_ids(tokenizer, path)
+    return tokenizer
+
+
+def _check_ids(ours: SentencePieceTokenizer, path: Path) -> None:
+    try:
+        theirs = tokenizers.Tokenizer.from_file(str(path))
+    except Exception as error:  # the library has no kind of error of its own
+        raise InputError(f"{path} cannot be read ({error}). Get it again.") from error
+    theirs.no_padding()
+    theirs.no_truncation()
+    for text in _PROBES:
+        if ours.encode(text) != (expected := theirs.encode(text, add_special_tokens=False)).ids:
+            raise InputError(
+                f"{path} has a step that SentencePiece lacks, so this model is not supported: it splits {text!r} into "
+                f"{expected.tokens}, and SentencePiece into {list(map(ours.piece, ours.encode(text)))}."
+            )
 
 
 def _added(content: dict[str, Any]) -> tuple[dict[str, int], list[str]]:
@@ -69,8 +97,6 @@ def _sentencepiece_model(content: dict[str, Any], vocabulary: Vocabulary, path: 
     count = len(vocabulary.spellings)
     if model.get("type", "Unigram") != "Unigram" or tuple(p for p, _ in model["vocab"][:count]) != vocabulary.spellings:
         raise InputError(f"{path} is not a Unigram tokenizer that starts with {', '.join(vocabulary.spellings)}.")
-    if others := [kind for kind in steps if kind not in _NORMALIZERS]:
-        raise InputError(f"{path} has the normalizer {others[0]}, and only SentencePiece's own is supported.")
     pieces = model["vocab"][count:]
     if pieces[-1][0] == vocabulary.mask_spelling:
         pieces.pop()
@@ -81,6 +107,27 @@ def _sentencepiece_model(content: dict[str, Any], vocabulary: Vocabulary, path: 
             *(piece_field(text, 0.0, UNKNOWN if text == unknown else CONTROL) for text in vocabulary.first_pieces),
             *(piece_field(text, float(score), NORMAL) for text, score in pieces),
             field(2, field(40, vocabulary.first_pieces.index(unknown))),  # trainer_spec.unk_id
-            field(3, field(2, rules)),  # normalizer_spec.precompiled_charsmap
+            _nfc_normalizer() if "NFC" in steps and not rules else field(3, field(2, rules)),  # normalizer_spec
         ]
     )
+
+
+def _nfc_normalizer() -> bytes:
+    """Compile the normalizer with which transformers 5.7 to 5.15 save DeBERTa. SentencePiece has none like it."""
+    rules = dict.fromkeys("\t\n\r", " ")
+    for character in map(chr, range(0x30000)):
+        if (apart := unicodedata.normalize("NFD", character)) != character:
+            for form in (character, apart, unicodedata.normalize("NFC", apart[:-1]) + apart[-1]):
+                rules[form] = unicodedata.normalize("NFC", form)
+    lines = (
+        "\t".join(" ".join(f"{ord(each):X}" for each in text) for text in rule)
+        for rule in rules.items()
+        if rule[0] != rule[1]
+    )
+    with tempfile.NamedTemporaryFile("w", suffix=".tsv") as file:
+        print(*lines, sep="\n", file=file, flush=True)
+        sentencepiece.set_min_log_level(2)
+        spacing: dict[str, Any] = dict.fromkeys(
+            ("add_dummy_prefix", "escape_whitespaces", "remove_extra_whitespaces"), True
+        )
+        return sentencepiece.SentencePieceNormalizer(rule_tsv=file.name, **spacing).serialized_model_proto()
