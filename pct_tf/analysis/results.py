@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pct_tf.analysis.scoring import group_rows, mean_of_known, score
+from pct_tf.analysis.scoring import group_rows, mean_of_known, pooled_scores, score
 from pct_tf.analysis.statistics import premise_clusters
 from pct_tf.errors import DamagedFile, InputError
 from pct_tf.progress import notice
@@ -138,6 +138,7 @@ def read_result(path: Path) -> Result:
     """Read one result file. Inside a run, it takes the present name of the run's folder."""
     result = read_versioned_json(path, FORMAT_VERSION, _IF_DAMAGED)
     _check(result, path)
+    result.setdefault("pooled", pooled_scores(np.array(result["confusion"]), result["labels"]))
     evaluations, run = path.resolve().parent, result["run"]
     folder = evaluations.parent
     if result["format_version"] < 3:

@@ -26,8 +26,9 @@ def score(table: pd.DataFrame, labels: Sequence[str], probabilities: np.ndarray 
     """Accuracy with its 95% interval, macro-F1, each label's recall and precision, and the confusion matrix, by
     group and overall. With `probabilities` [pairs, labels], also each label's AUC, and `coverage` over all pairs.
 
-    Overall figures are means over groups, and the overall confusion matrix is their sum. A matrix has a row for each
-    true label and a column for each answer; if any answer was no label word, one more column counts those.
+    `pooled` counts all pairs alike. Other overall figures are means over groups, and
+    the overall confusion matrix is their sum. A matrix has a row for each true label and a column for each answer;
+    if any answer was no label word, one more column counts those.
     """
     _check(table, labels)
     truth, answers = table["label"].to_numpy(int), table["prediction"].to_numpy(int)
@@ -58,8 +59,10 @@ def score(table: pd.DataFrame, labels: Sequence[str], probabilities: np.ndarray 
 
     scores = list(languages.values())
     average = float(np.mean([each["accuracy"] for each in scores]))
+    confusion = np.sum([each["confusion"] for each in scores], axis=0)
     fewest = min(each["n"] for each in scores)
     return {
+        "pooled": pooled_scores(confusion, labels),
         "languages": languages,
         "average": average,
         "interval": accuracy_interval(np.nanmean(replicates, axis=1), average, fewest, clusters.max() + 1),
@@ -70,8 +73,16 @@ def score(table: pd.DataFrame, labels: Sequence[str], probabilities: np.ndarray 
             if key in scores[0]
         },
         **({} if probabilities is None else {"coverage": coverage(truth, answers, probabilities)}),
-        "confusion": np.sum([each["confusion"] for each in scores], axis=0).tolist(),
+        "confusion": confusion.tolist(),
         "labels": list(labels),
+    }
+
+
+def pooled_scores(confusion: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
+    scores = label_scores(confusion, labels)
+    return {
+        "accuracy": float(confusion.trace() / confusion.sum()),
+        **{k: scores[k] for k in ("macro_f1", "precision", "per_label")},
     }
 
 

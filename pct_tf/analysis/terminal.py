@@ -58,20 +58,26 @@ def format_scores(result: dict[str, Any]) -> str:
         confusion.append([label, *(f"{count:,}" for count in counts)])
     key = "In percent. Under each label: the share of its pairs that were answered rightly."
     key += f"\n{COLLAPSE_KEY}" if collapsed else ""
-    return "\n\n".join([f"{align(rows)}\n{key}", align(confusion), *_confidence_tables(result)])
+    return "\n\n".join([_pooled_table(result), f"{align(rows)}\n{key}", align(confusion), *_coverage_table(result)])
 
 
-def _confidence_tables(result: dict[str, Any]) -> list[str]:
+def _pooled_table(result: dict[str, Any]) -> str:
+    pooled, areas = result["pooled"], result.get("auc") or {}
+    rows = [["label", "precision", "recall", "AUC"]]
+    for label in result["labels"]:
+        rows.append([label, *map(percent, (pooled["precision"][label], pooled["per_label"][label], areas.get(label)))])
+    overall = f"All pairs together: accuracy {percent(pooled['accuracy'])}, macro-F1 {percent(pooled['macro_f1'])}."
+    return f"{overall}\n{align(rows)}\nIn percent. AUC is a mean over languages."
+
+
+def _coverage_table(result: dict[str, Any]) -> list[str]:
     if "coverage" not in result:
         return []
-    by_label = [["label", "precision", "recall", "AUC"]]
-    for label in result["labels"]:
-        by_label.append([label, *(percent(result[key][label]) for key in ("precision", "per_label", "auc"))])
     unsure = [["pairs answered", "least probability", "accuracy"]]
     for row in result["coverage"]:
         unsure.append([percent(row["answered"]), f"{row['least_probability']:.3f}", percent(row["accuracy"])])
     key = "Accuracy over all languages, as the pairs whose answer has the lowest probability are set aside."
-    return [f"{align(by_label)}\nMeans over languages.", f"{align(unsure, 0)}\n{key}"]
+    return [f"{align(unsure, 0)}\n{key}"]
 
 
 def _width(text: str) -> int:

@@ -120,3 +120,10 @@ def test_one_answer_for_nearly_every_pair_is_marked(make_table, labels, pairs, t
 def test_a_wrong_table_is_refused(make_table, labels, spoil, message):
     with pytest.raises(InputError, match=message):
         score(spoil(make_table()), labels)
+
+
+def test_pooled_figures_count_all_pairs_alike_and_come_first(make_table, labels):
+    few, many = make_table(["en"], 2).assign(label=0, prediction=0), make_table(["fr"], 8).assign(label=1, prediction=0)
+    scores = score(pd.concat([few, many]), labels)
+    assert (scores["pooled"]["precision"][labels[0]], scores["precision"][labels[0]]) == (0.2, 0.5)
+    assert format_scores(scores).startswith("All pairs together: accuracy 20.0")
