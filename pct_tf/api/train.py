@@ -20,7 +20,7 @@ from pct_tf.progress import notice
 from pct_tf.run.families import prepare_classifier
 from pct_tf.run.replacement import replacing_run
 from pct_tf.run.trained import Trained
-from pct_tf.run.validation import read_validation, write_validation
+from pct_tf.run.validation import announce_doubts, read_validation, write_validation
 from pct_tf.storage import remove_folder
 from pct_tf.tasks import TaskSource
 from pct_tf.training.checkpoints import Progress
@@ -119,7 +119,9 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
             progress.seconds = progress.seconds or time.monotonic() - started
             if writes and plan.own_train is not None and (held_out := trainer.held_out()):
                 chose_epoch = settings.keep == "best" and settings.epochs > 0
-                write_validation(folder, held_out, data.train, plan.task.labels, chose_epoch)
+                write_validation(folder, held_out, data.train, plan.task.labels, chose_epoch, plan.earlier_keys())
+            if trainer.cross_validated:
+                announce_doubts(trainer.cross_validated, plan.task.labels)
             if writes:
                 _finish(plan, classifier, progress, devices)
         except BaseException:

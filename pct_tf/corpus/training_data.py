@@ -1,9 +1,11 @@
 """The pairs that a run trains on, from a user's files or from a benchmark."""
 
+import functools
 import itertools
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,9 @@ from pct_tf.corpus.benchmarks import load_corpus, load_split
 from pct_tf.corpus.scenarios import load_scenario
 from pct_tf.errors import InputError, option
 from pct_tf.pairs import hold_out, pair_keys, sample_rows, sample_shots, table_hash
-from pct_tf.progress import notice
+from pct_tf.pairs.groups import premise_groups
+from pct_tf.pairs.table import among
+from pct_tf.progress import muted_notices, notice
 from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Task, load_task
 from pct_tf.tasks.languages import language_codes
@@ -46,7 +50,19 @@ class TrainingData:
         )
 
 
-def from_tables(task: Task, settings: Settings, train: pd.DataFrame, dev: pd.DataFrame | None) -> TrainingData:
+class Known(NamedTuple):
+    # A hash of each training pair of the run that this one starts from.
+    earlier_keys: np.ndarray | None = None
+    # The hash of this run's training pairs, if it has begun.
+    train_hash: str | None = None
+
+
+_NONE_KNOWN = Known()
+
+
+def from_tables(
+    task: Task, settings: Settings, train: pd.DataFrame, dev: pd.DataFrame | None, known: Known = _NONE_KNOWN
+) -> TrainingData:
     for name in ("train_languages", "corpus", "scenario"):
         if getattr(settings, name):
             raise InputError(f"{option(name)} chooses among benchmark data, and goes with {option('data_dir')}.")
@@ -55,10 +71,10 @@ def from_tables(task: Task, settings: Settings, train: pd.DataFrame, dev: pd.Dat
         record["source_hash"] = table_hash(train)  # what its seeds share, though each draws other pairs
     if settings.shots:
         train = sample_shots(train, task, settings.shots, settings.seed)
-    return _finish(task, settings, train, dev, record)
+    return _finish(task, settings, train, dev, record, known)
 
 
-def from_benchmark(task: Task, settings: Settings, data_dir: str | Path) -> TrainingData:
+def from_benchmark(task: Task, settings: Settings, data_dir: str | Path, known: Known = _NONE_KNOWN) -> TrainingData:
     languages: list[str] | None = list(settings.train_languages) or None
     if languages == ["all"]:
         languages = list(load_task(task.benchmark or "xnli").prompt().templates)
@@ -84,11 +100,11 @@ def from_benchmark(task: Task, settings: Settings, data_dir: str | Path) -> Trai
         "split_rows": sum(split.rows.values()),
         "official_train_rows": sum(official) if len(official) == len(split.rows) else None,
     }
-    return _finish(task, settings, train, dev, record)
+    return _finish(task, settings, train, dev, record, known)
 
 
 def _finish(
-    task: Task, settings: Settings, train: pd.DataFrame, dev: pd.DataFrame | None, record: dict[str, Any]
+    task: Task, settings: Settings, train: pd.DataFrame, dev: pd.DataFrame | None, record: dict[str, Any], known: Known
 ) -> TrainingData:
     if settings.max_train and settings.max_train < len(train):
         train = sample_rows(train, settings.max_train, settings.seed)
@@ -96,7 +112,7 @@ def _finish(
     if absent := [repr(label) for label, count in zip(task.labels, counts, strict=True) if not count]:
         raise InputError(f"no training pair has the label {', '.join(absent)}. Add some, or take it out of the task.")
     if dev is None and settings.needs_dev:
-        train, dev = hold_out(train, task, settings.dev_share, settings.seed)
+        train, dev = _split(task, settings, train, known)
     if dev is not None and (shared := int(np.isin(pair_keys(dev), pair_keys(train)).sum())):
         notice(f"{shared:,} of the {len(dev):,} dev pairs are also training pairs, so dev scores flatter the model.")
     record |= {
@@ -108,3 +124,12 @@ def _finish(
     if dev is not None and settings.templates == "source":
         dev = dev.assign(language=task.source_language)
     return TrainingData(train, dev, record)
+
+
+def _split(task: Task, settings: Settings, table: pd.DataFrame, known: Known) -> tuple[pd.DataFrame, pd.DataFrame]:
+    split = functools.partial(hold_out, table, task, settings.dev_share, settings.seed)
+    with muted_notices() if known.train_hash else nullcontext():
+        train, dev = split(seen=None if known.earlier_keys is None else among(table, known.earlier_keys))
+        if known.train_hash in (None, table_hash(train)):
+            return train, dev
+        return split(groups=premise_groups(table))  # as a run of format version 1 or 2 was split

@@ -1,11 +1,13 @@
 """Seeded choices of rows. Each is made by hashing, so it is the same with any version of NumPy."""
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from pct_tf.errors import InputError, option
+from pct_tf.pairs.groups import groupings
 from pct_tf.pairs.table import take, text_key
 from pct_tf.progress import notice
 from pct_tf.tasks import Task
@@ -35,11 +37,9 @@ def sample_evenly(table: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
 
 
 def split_folds(table: pd.DataFrame, count: int, seed: int) -> np.ndarray:
-    """Each row's fold, with each label spread evenly. Rows that share a premise stay together, if there are premises
-    enough for every fold to leave some of each label.
-    """
+    """Give each row a fold, spreading each label evenly. Like pairs stay together where groups are enough."""
     labels = table["label"].to_numpy()
-    for groups in (_groups(table), np.arange(len(table))):
+    for groups in itertools.chain(groupings(table), [np.arange(len(table))]):
         order = shuffled(range(groups.max() + 1), seed)
         # A group goes by its rarest label.
         rarest = pd.Series(np.bincount(labels)[labels] * (labels.max() + 1) + labels).groupby(groups).min().to_numpy()
@@ -67,17 +67,30 @@ def sample_shots(table: pd.DataFrame, task: Task, k: int, seed: int, *, draw: in
     return take(table, np.sort(np.array(chosen, np.int64)))
 
 
-def hold_out(table: pd.DataFrame, task: Task, share: float, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Split into train and dev, with about `share` of each label in dev and every label still in train."""
+def hold_out(
+    table: pd.DataFrame,
+    task: Task,
+    share: float,
+    seed: int,
+    seen: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Split into train and dev, with about `share` of each label in dev and every label still in train.
+
+    Each of the `groups`, by default the strictest, stays on one side. Dev gets none with a row that the model has
+    already `seen`, unless there is no other.
+    """
     if not 0 < share < 1:
         raise InputError(f"the share to hold out must be above 0 and below 1, not {share}.")
-    groups = _groups(table)
+    groups = next(groupings(table)) if groups is None else groups
     counts = np.zeros((groups.max(initial=-1) + 1, len(task.labels)), np.int64)  # [group, label]
     np.add.at(counts, (groups, table["label"].to_numpy()), 1)
     totals = counts.sum(axis=0)
     wanted = np.minimum(np.maximum(1, np.round(share * totals)), np.maximum(totals - 1, 0))
     held, chosen = np.zeros_like(totals), np.zeros(len(counts), bool)
     order = shuffled(range(len(counts)), seed)
+    if seen is not None and not (is_seen := np.isin(order, groups[seen])).all():
+        order = order[~is_seen]
     # First the groups that fit. Then, for a label that still has none in dev, the smallest that leaves it in train.
     for group in order:
         if (held + counts[group] <= wanted).all():
@@ -98,23 +111,6 @@ def hold_out(table: pd.DataFrame, task: Task, share: float, seed: int) -> tuple[
     each = ", ".join(f"{count:,} {label}" for label, count in zip(task.labels, held, strict=True))
     notice(
         f"there is no dev file, so {held.sum():,} of {len(table):,} pairs are held out ({each}; seed {seed}). "
-        f"Pairs that share a premise stay together. Pass {option('dev')} to use your own."
+        f"Pairs that share a text stay together. Pass {option('dev')} to use your own."
     )
     return take(table, ~chosen[groups]), take(table, chosen[groups])
-
-
-def _groups(table: pd.DataFrame) -> np.ndarray:
-    """A number for each row, the same for rows that share a premise or are translations of one pair."""
-    from scipy.sparse import coo_array, csgraph  # slow to import
-
-    premises, distinct = pd.factorize(np.array([text.strip().casefold() for text in table["premise"].tolist()], object))
-    if table["language"].nunique() < 2 or table.duplicated(["pair_id", "language", "premise_language"]).any():
-        return premises
-    # A row links its premise to its id. Ids that only number each language's rows link unrelated pairs, harmlessly
-    # unless they chain most of the table together.
-    rows = np.flatnonzero(table["pair_id"] != "")
-    ids = pd.factorize(table["pair_id"].iloc[rows])[0] + len(distinct)
-    size = len(distinct) + len(rows)
-    links = coo_array((np.ones(len(rows)), (premises[rows], ids)), shape=(size, size))
-    linked = pd.factorize(csgraph.connected_components(links, directed=False)[1][premises])[0]
-    return linked if np.bincount(linked).max() <= len(table) / 2 else premises

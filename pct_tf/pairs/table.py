@@ -47,3 +47,9 @@ def table_hash(table: pd.DataFrame) -> str:
     for row in zip(*(table[name].tolist() for name in COLUMNS if name != "pair_id"), strict=True):
         digest.update(_framed(*map(str, row)))
     return digest.hexdigest()
+
+
+def among(table: pd.DataFrame, keys: np.ndarray) -> np.ndarray:
+    """Whether each pair is one of `pair_keys`, with its texts in either order."""
+    swapped = table.rename(columns={"premise": "hypothesis", "hypothesis": "premise"})
+    return np.isin(pair_keys(table), keys) | np.isin(pair_keys(swapped), keys)

@@ -44,7 +44,7 @@ class Trainer:
     ) -> None:
         """The model has already learned from `earlier_pairs` pairs that are not among these."""
         self.earlier_pairs = earlier_pairs
-        self._cross_validated: HeldOut | None = None
+        self.cross_validated: HeldOut | None = None
         self.classifier = classifier = predictor.classifier
         self.predictor, self.data, self.folder = predictor, data, folder
         self.settings, self.execution, self.devices = settings, execution, devices
@@ -109,13 +109,13 @@ class Trainer:
         """After `fit`, the kept weights' answers for pairs that they have not learned from, if there are any."""
         if self.data.dev is not None and self.progress.kept_logits:
             return HeldOut(self.data.dev, np.array(self.progress.kept_logits))
-        return None if self.settings.epochs else self._cross_validated
+        return None if self.settings.epochs else self.cross_validated
 
     def _prefit(self) -> None:
         """A model that can answer before its first step is epoch 0, and is kept unless a later epoch beats it."""
         compute = functools.partial(self._compute, seen_before=self.settings.epochs > 0)
-        self._cross_validated = self.classifier.prefit(self.data.train, compute, self.earlier_pairs)
-        if self._cross_validated:
+        self.cross_validated = self.classifier.prefit(self.data.train, compute, self.earlier_pairs)
+        if self.cross_validated:
             scores = {} if self.data.dev is None else self._score_dev(self.data.dev)
             self.progress.history.append({"step": 0, "epoch": 0, **scores})
 

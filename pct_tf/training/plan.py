@@ -44,11 +44,18 @@ class RunPlan:
     own_dev: pd.DataFrame | None
     data_dir: str | Path | None
 
+    def earlier_keys(self) -> np.ndarray | None:
+        """A hash of each pair that the run which this one starts from was trained on."""
+        start = self.earlier or (None if "://" in self.settings.model else RunFolder(self.settings.model))
+        return start.training_keys() if start and start.has_record() else None
+
     def load_data(self) -> TrainingData:
+        begun = {} if self.state == "new" else self.folder.record()["data"]
+        known = training_data.Known(self.earlier_keys(), begun.get("train_hash"))
         if self.own_train is not None:
-            data = training_data.from_tables(self.task, self.settings, self.own_train, self.own_dev)
+            data = training_data.from_tables(self.task, self.settings, self.own_train, self.own_dev, known)
         else:
-            data = training_data.from_benchmark(self.task, self.settings, self.data_dir or "")
+            data = training_data.from_benchmark(self.task, self.settings, self.data_dir or "", known)
         if self.settings.method.reads_out:
             held_out = [data.dev] if data.dev is not None and self.own_dev is None else []
             check_pair_counts(self.task.labels, [data.train, *held_out])
