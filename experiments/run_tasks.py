@@ -2,6 +2,7 @@
 
     python experiments/run_tasks.py TASKS                          ours and the two trivial systems
     python experiments/run_tasks.py TASKS --shots 256 --draws 1
+    python experiments/run_tasks.py TASKS --traffic --draws 1      calibration and thresholds under rare labels
     python experiments/run_tasks.py TASKS --systems cosine,cross-encoder --peer-python .venv-peers/bin/python
 
 TASKS holds a folder for each task, with train.parquet, dev.parquet and test.parquet. Their columns are premise,
@@ -23,6 +24,7 @@ import pandas as pd
 
 from experiments.runner.command_line import add_shard_flag, name_list, number_list
 from experiments.runner.process import in_new_process
+from experiments.tasks import traffic
 from experiments.tasks.systems import PEERS, SYSTEMS, Trial, answers
 from pct_tf.cli.main import run_guarded
 from pct_tf.errors import InputError
@@ -37,6 +39,7 @@ from pct_tf.tasks import load_task, task_to_toml
 # These identify a score. `data` is a digest of its training and test pairs.
 KEYS = ["split", "shots", "system", "model", "task", "draw", "data"]
 _COLUMNS = ["premise", "hypothesis", "label", "language"]
+_TRAFFIC_LANGUAGES = 3
 
 
 def read_split(task: Path, split: str) -> pd.DataFrame:
@@ -65,6 +68,10 @@ def macro_f1(truth: pd.Series, answered: pd.Series) -> float:
     return float((2 * hits).div(true_counts.add(answered.value_counts(), fill_value=0), fill_value=0).mean())
 
 
+def data_digest(train: pd.DataFrame, test: pd.DataFrame) -> str:
+    return f"{pd.util.hash_pandas_object(pd.concat([train, test]), index=False).to_numpy().sum():016x}"
+
+
 def read_scores(path: Path) -> pd.DataFrame:
     texts = dict.fromkeys(("model", "task", "data"), str)
     return pd.read_csv(path, dtype=texts, keep_default_na=False) if path.exists() else pd.DataFrame(columns=KEYS)
@@ -76,8 +83,7 @@ def score(arguments: argparse.Namespace, task: Path, system: str, shots: int, dr
     task_file = load_task(arguments.task) if arguments.task and system == "cloze" else None
     if task_file:
         model += f"+{Path(arguments.task).stem}-{digest(task_to_toml(task_file).encode())[:6]}"
-    data = f"{pd.util.hash_pandas_object(pd.concat([train, test]), index=False).to_numpy().sum():016x}"
-    key = (arguments.split, shots, system, Path(model).name, task.name, draw, data)
+    key = (arguments.split, shots, system, Path(model).name, task.name, draw, data_digest(train, test))
     path = arguments.scores or arguments.out / "scores.csv"
     for row in read_scores(path).to_dict("records"):
         if tuple(row[name] for name in KEYS) == key:
@@ -102,6 +108,20 @@ def score(arguments: argparse.Namespace, task: Path, system: str, shots: int, dr
     return row
 
 
+def score_traffic(arguments: argparse.Namespace, task: Path, shots: int, draw: int) -> pd.DataFrame:
+    train, test = draw_pairs(task, shots, draw), scored_pairs(task, arguments.split, sys.maxsize)
+    test = test[test["language"].isin(sorted(set(test["language"]))[:_TRAFFIC_LANGUAGES])].reset_index(drop=True)
+    run = arguments.out / f"{task.name}-nli-{Path(arguments.model).name}-k{shots}-draw{draw}"
+    if not (file := run.with_name(f"{run.name}-{data_digest(train, test)}.parquet")).exists():
+        notice(run.name)
+        in_new_process(
+            run.name, functools.partial(traffic.store_probabilities, train, test, arguments.model, draw, run, file)
+        )
+        if not arguments.keep_runs:
+            remove_folder(run)
+    return pd.DataFrame(traffic.trials(pd.read_parquet(file))).assign(task=task.name, shots=shots, draw=draw)
+
+
 def format_table(scores: pd.DataFrame) -> str:
     """A row for each draw, with its mean over tasks, and a row for the mean of a system's draws."""
     table = scores.pivot_table("macro_f1", ["shots", "system", "draw"], "task", sort=False).sort_index(axis=1)
@@ -124,10 +144,14 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{' and '.join(PEERS)} need --peer-python, a Python that has sentence-transformers[train].")
     arguments.out.mkdir(parents=True, exist_ok=True)
     number, count = arguments.shard
-    if not (
-        cells := [*itertools.product(arguments.shots, arguments.systems, arguments.draws, names)][number - 1 :: count]
-    ):
+    systems = ["nli"] if arguments.traffic else arguments.systems
+    if not (cells := [*itertools.product(arguments.shots, systems, arguments.draws, names)][number - 1 :: count]):
         raise InputError(f"there are fewer than {number} scores to compute, so this shard has none.")
+    if arguments.traffic:
+        scores = pd.concat(score_traffic(arguments, found[name], shots, draw) for shots, _, draw, name in cells)
+        write_text(arguments.scores or arguments.out / "traffic.csv", scores.to_csv(index=False, float_format="%.4g"))
+        print(traffic.format_trials(scores))
+        return
     scores = pd.DataFrame(score(arguments, found[name], system, shots, draw) for shots, system, draw, name in cells)
     print(f"Macro-F1 in percent, on {arguments.split} pairs in languages other than those of training.")
     print(format_table(scores))
@@ -146,10 +170,11 @@ def main(argv: list[str] | None = None) -> int:
     add("--model", default=NLI_MODEL, metavar="NAME", help="what nli and cross-encoder start from")
     add("--cloze-model", default=DEFAULT_MODEL, metavar="NAME", help="what cloze starts from")
     add("--task", metavar="FILE", help="the task file of cloze, for --tasks with its labels (default: a new one)")
+    add("--traffic", action="store_true", help="try calibration on three languages of each task, at several shares")
     add_shard_flag(parser)
     add("--peer-python", type=Path, metavar="PATH", help="the Python of experiments/benchmarks/requirements-peers.txt")
     add("--out", type=Path, default=Path("runs/tasks"), metavar="DIR", help="default: runs/tasks")
-    add("--scores", type=Path, metavar="FILE", help="default: scores.csv in --out")
+    add("--scores", type=Path, metavar="FILE", help="default: scores.csv, or traffic.csv, in --out")
     add("--keep-runs", action="store_true", help="keep each run, which takes 1.1 GB, after it is scored")
     return run_guarded(functools.partial(run, parser.parse_args(argv)))
 

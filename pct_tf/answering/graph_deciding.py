@@ -1,5 +1,8 @@
 """`Deciding` in TensorFlow ops, for the SavedModel."""
 
+import math
+from collections.abc import Mapping, Sequence
+
 import tensorflow as tf
 
 from pct_tf.answering.steps import REGION_PATTERN, Deciding
@@ -26,11 +29,16 @@ def languages(deciding: Deciding, texts: tf.Tensor) -> tf.Tensor:
 
 def decide(deciding: Deciding, logits: tf.Tensor, codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """`Deciding.decide` for float32 logits and a vector of language codes."""
-    if deciding.offsets:
-        chosen = tf.cast(codes[:, None] == tf.constant(list(deciding.offsets)), tf.float32)
-        logits += tf.matmul(chosen, tf.constant(list(deciding.offsets.values()), tf.float32))
-    ranked = probabilities = tf.nn.softmax(logits)
+
+    def shifted(values: tf.Tensor, table: Mapping[str, Sequence[float]]) -> tf.Tensor:
+        if not table:
+            return values
+        chosen = tf.cast(codes[:, None] == tf.constant(list(table)), tf.float32)
+        return values + tf.matmul(chosen, tf.constant(list(table.values()), tf.float32))
+
+    logits = shifted(logits, deciding.offsets)
+    probabilities, ranked = tf.nn.softmax(logits), shifted(logits, deciding.answer_offsets)
     if threshold := deciding.threshold:
         is_own = tf.range(len(deciding.labels)) == deciding.labels.index(threshold["label"])
-        ranked = tf.where(is_own, tf.where(probabilities >= threshold["probability"], 2.0, -1.0), probabilities)
+        ranked = tf.where(is_own, tf.where(probabilities >= threshold["probability"], math.inf, -math.inf), ranked)
     return probabilities, tf.argmax(ranked, 1, tf.int32)

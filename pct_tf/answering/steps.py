@@ -5,15 +5,15 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 # Also used in TensorFlow graphs, so it must stay valid RE2. Spaces before the region are stripped afterwards: with
-# " *" in front, Python would take quadratic time on a long run of spaces.
-REGION_PATTERN = r"[-_(].*"
+# " *" in front, Python would take quadratic time on a long run of spaces. TensorFlow's `lower` ends at a NUL.
+REGION_PATTERN = r"(?s)[-_(\x00].*"
 # An export holds one of these two tokenizers.
 SENTENCEPIECE_FILE, WORDPIECE_FILE = "sentencepiece.model", "wordpiece.json"
 _VISIBLE = re.compile(r"[^\s\u200b\ufeff]")
@@ -84,19 +84,24 @@ class Deciding:
     offsets: Mapping[str, Sequence[float]]
     # A `label`, and the `probability` from which it is the answer and below which it never is.
     threshold: Mapping[str, Any] | None
+    # By language, what is added once more to choose the label. It leaves the probabilities as they are.
+    answer_offsets: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     def language(self, text: str) -> str:
         return language_code(text, self.language_codes) or self.source_language
 
     def decide(self, logits: np.ndarray, languages: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Compute the probabilities, [pairs, labels], and the number of each pair's label. `languages` are codes."""
-        offsets = [self.offsets.get(code, [0.0] * len(self.labels)) for code in languages]
-        logits = logits + np.reshape(offsets, logits.shape)
+
+        def rows_of(table: Mapping[str, Sequence[float]]) -> np.ndarray:
+            return np.reshape([table.get(code, [0.0] * len(self.labels)) for code in languages], logits.shape)
+
+        logits = logits + rows_of(self.offsets)
         probabilities = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
-        ranked = probabilities.copy()
+        ranked = logits + rows_of(self.answer_offsets)
         if self.threshold:
             own = self.labels.index(self.threshold["label"])
-            ranked[:, own] = np.where(ranked[:, own] >= self.threshold["probability"], 2.0, -1.0)
+            ranked[:, own] = np.where(probabilities[:, own] >= self.threshold["probability"], np.inf, -np.inf)
         return probabilities, ranked.argmax(1)
 
 
@@ -106,8 +111,8 @@ class TextModel:
     def __init__(self, folder: Path) -> None:
         self.about = json.loads((folder / "pct.json").read_bytes())
         values = self.about | self.about.get("asking", {})
-        self.asking = Asking(**{field.name: values[field.name] for field in fields(Asking)})
-        self.deciding = Deciding(**{field.name: values[field.name] for field in fields(Deciding)})
+        self.asking = Asking(**{each.name: values[each.name] for each in fields(Asking)})
+        self.deciding = Deciding(**{each.name: values[each.name] for each in fields(Deciding) if each.name in values})
         if (folder / WORDPIECE_FILE).is_file():
             import tokenizers
 

@@ -15,9 +15,11 @@ from pct_tf.export.litert import write_litert
 from pct_tf.export.saved_model import write_saved_model
 from pct_tf.pairs import ReadOptions, read_pairs, table_hash
 from pct_tf.run import evaluation, prediction
-from pct_tf.run.calibrating import calibrate
-from pct_tf.run.calibration import Calibration, expected_shares
-from pct_tf.run.thresholding import set_threshold
+from pct_tf.run.calibrating import calibrate_on_benchmark, calibrate_on_file
+from pct_tf.run.calibration import Calibration
+from pct_tf.run.model_files import file_stamps
+from pct_tf.run.shares import expected_shares
+from pct_tf.run.thresholding import announce_threshold, set_threshold
 from pct_tf.run.trained import Trained
 from pct_tf.run.validation import read_validation
 from pct_tf.settings.method import Method
@@ -111,7 +113,7 @@ class Run:
         asking = {"templates": templates, "answers": answers, "calibrated": bool(calibration.offsets)}
         if code := self._trained.edited_code:
             asking["code"] = code
-        threshold = self._trained.threshold() if answers == "labels" else None
+        threshold = self._trained.threshold(calibration) if answers == "labels" else None
         return evaluation.evaluate(
             self._trained.folder, request, asking, calibration, threshold, logits, self._trained.is_chief, rescore
         )
@@ -126,13 +128,22 @@ class Run:
         replace: bool = False,
         read_options: ReadOptions | None = None,
     ) -> dict[str, list[float]]:
-        """Store an offset for each language of `pairs`, or of the benchmark's dev split. Labels are not used.
+        """Fit each language of `pairs`, or of the benchmark's dev split, to its labels' shares, and give the offsets.
 
-        `distribution` is the share of each label that you expect among such pairs; by default all are equal.
+        The shares are those of `distribution` or of the benchmark, or are estimated from the pairs that have a label.
+        A language with none of these stays as it is, and a sheet of pairs to label is written into the run.
         """
-        shares = expected_shares(self.labels, distribution)
-        request = evaluation.Request(pairs, data_dir, "dev", sample=sample, sample_seed=1, read_options=read_options)
-        return calibrate(self._trained, request.load(self._trained.task, labelled=False)[0], shares, replace)
+        if (pairs is None) == (data_dir is None):
+            raise InputError(f"give either a file of pairs or {option('data_dir', flag='--data-dir DIR')}.")
+        trained, shares = self._trained, expected_shares(self.labels, distribution) if distribution else None
+        before = file_stamps([trained.folder.calibration])
+        if data_dir is not None:
+            offsets = calibrate_on_benchmark(trained, data_dir, sample, shares, replace)
+        else:
+            offsets = calibrate_on_file(trained, pairs, read_options or ReadOptions(), sample, shares, replace)
+        if file_stamps([trained.folder.calibration]) != before:
+            announce_threshold(trained)
+        return offsets
 
     def set_threshold(
         self,
@@ -145,8 +156,8 @@ class Run:
     ) -> dict[str, Any] | None:
         """Answer `label` just when its probability is `at` or above, or high enough for `wanted_precision`.
 
-        Returns the threshold, with its precision and recall on the labelled `pairs`, or else on the run's held-out
-        ones. A run has one threshold, and the label None removes it.
+        Returns the threshold, with its precision and recall on the labelled `pairs`, or else on those that calibrated
+        the run, or else on its held-out ones. A run has one threshold, and the label None removes it.
         """
         if label is None:
             with self._trained.folder.locked(wait_seconds=60):

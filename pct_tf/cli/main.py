@@ -24,7 +24,7 @@ COMMANDS = {
     "train": "train a model into a run folder, or resume it",
     "import": "make a run of a trained classifier, such as an NLI model from the hub",
     "evaluate": "score a run or an export on labelled pairs",
-    "calibrate": "remove a run's label bias in each language, from unlabelled pairs",
+    "calibrate": "fit a run to how common each label is in each language of your traffic",
     "threshold": "set the probability from which a label is the answer, or the precision that it must have",
     "predict": "label the pairs of a file",
     "export": "write a run as a SavedModel, an int8 LiteRT model or a Hugging Face model",

@@ -16,7 +16,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     how.add_argument("--at", type=float, metavar="X", help="answer the label just when its probability is X or more")
     how.add_argument("--wanted-precision", type=float, metavar="P", help="the share of such answers that must be right")
     how.add_argument("--remove", action="store_true", help="answer the likeliest label again")
-    parser.add_argument("--pairs", metavar="FILE", help="labelled pairs to measure on (default: the held-out ones)")
+    parser.add_argument(
+        "--pairs",
+        metavar="FILE",
+        help="labelled pairs to measure on (default: those that calibrated, or held-out ones)",
+    )
     add_reading_flags(parser)
     parser.set_defaults(handler=run)
 

@@ -71,11 +71,14 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
 
 
 def _current_results(run: Trained) -> list[Result]:
-    results = []
+    """Gather the scores of the run as it answers now, with its calibration and its threshold."""
+    deciding, results = run.deciding(), []
+    answering = (bool(deciding.offsets), deciding.threshold)
     bases: dict[Path, Basis] = {}
     for path in sorted(run.folder.evaluations.glob("[!.]*.json")):
         try:
-            if is_current(path, result := read_result(path), bases):
+            is_of_run = is_current(path, result := read_result(path), bases)
+            if is_of_run and (bool(result["test"].get("calibrated")), result["test"].get("threshold")) == answering:
                 results.append(result)
         except InputError as error:
             notice(f"the model card lacks a score: {error}")

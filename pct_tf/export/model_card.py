@@ -81,11 +81,14 @@ def model_card(
     if offsets:
         sections += [
             "## Calibration",
-            "These are added to the label logits. They are in `pct.json`, and not in the weights.",
+            "These are added to the label logits, and `answer_offsets` as well to choose the label. Both are in "
+            "`pct.json`, and not in the weights.",
             _table(["language", *map(_code, manifest["labels"])], offsets),
         ]
     scores = [section for result in results for section in _scores(result)]
-    return "\n\n".join([*sections, "## Scores", *(scores or ["The run had not been evaluated."])]) + "\n"
+    return (
+        "\n\n".join([*sections, "## Scores", *(scores or ["The run had not been evaluated as it answers now."])]) + "\n"
+    )
 
 
 def _scores(result: Result) -> list[str]:

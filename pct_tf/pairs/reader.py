@@ -147,8 +147,13 @@ def distinct_names(columns: Sequence[str]) -> list[str]:
     return names
 
 
-def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled: bool | None) -> Reading:
-    """Read a whole source, with no notice. With `labelled` None, labels are read if there are any."""
+def examine(
+    source: Source, task: Task | None, options: ReadOptions, *, labelled: bool | None, keep_unlabelled: bool = False
+) -> Reading:
+    """Read a whole source, with no notice. With `labelled` None, labels are read if there are any.
+
+    Where some rows have a label, the others are left out, unless `keep_unlabelled` is set.
+    """
     grid = open_grid(source, options)
     roles = find_columns(grid, options, labelled is not False)
     if labelled and "label" not in roles:
@@ -186,7 +191,7 @@ def examine(source: Source, task: Task | None, options: ReadOptions, *, labelled
             indices, note = match_labels(zip(names, firsts, strict=True), task, options.label_order, grid, none)
             notes += [note] if note else []
         table["label"] = np.array(indices, np.int64)[codes]
-        if labelled or (table["label"] != NO_LABEL).any():
+        if not keep_unlabelled and (labelled or (table["label"] != NO_LABEL).any()):
             for row in np.flatnonzero(table["label"] == NO_LABEL):
                 problems[row] = problems[row] or "there is no label (empty, - or -1)"
             notes += settle_votes(grid, table, problems)

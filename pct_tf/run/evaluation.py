@@ -39,7 +39,7 @@ class Request:
     translations: Any = None
     read_options: ReadOptions | None = None
 
-    def load(self, task: Task, labelled: bool = True) -> tuple[pd.DataFrame, dict[str, Any]]:
+    def load(self, task: Task) -> tuple[pd.DataFrame, dict[str, Any]]:
         """The pair table with each row's `group`, and what a result records of it."""
         if (self.test is None) == (self.data_dir is None):
             raise InputError(f"give either a file of pairs or {option('data_dir', flag='--data-dir DIR')}.")
@@ -60,7 +60,7 @@ class Request:
         else:
             if self.data_dir is not None and self.corpus_name:
                 split = corpus.load_corpus(self.corpus_name, self.data_dir, self.split)
-            table = split.pairs if split else read_pairs(self.test, task, options, labelled=labelled)
+            table = split.pairs if split else read_pairs(self.test, task, options)
             table = corpus.scenario_from_table(table, task, self.scenario, languages, **sampling)
         file_name = Path(self.test).name if isinstance(self.test, str | Path) else "table"
         return table, {

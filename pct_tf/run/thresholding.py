@@ -1,5 +1,6 @@
-"""Setting a run's threshold, and saying what it does to labelled pairs."""
+"""Setting a run's threshold, and saying what to expect of it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,21 @@ from scipy.stats import binomtest
 from pct_tf.errors import InputError, option, unknown
 from pct_tf.pairs import pair_keys
 from pct_tf.pairs.labels import label_index
+from pct_tf.pairs.table import take
 from pct_tf.progress import notice
-from pct_tf.run.threshold import Threshold, lowest_threshold, make_deciding
+from pct_tf.run.calibration import Scored
+from pct_tf.run.threshold import Evidence, Threshold
 from pct_tf.run.trained import Trained
 from pct_tf.run.validation import read_validation
+
+# A precision is promised if labelled pairs of the traffic put its 95% interval no further below it than this.
+_SLACK = 0.1
 
 
 def set_threshold(
     run: Trained, label: str, at: float | None, precision: float | None, pairs: pd.DataFrame | None
 ) -> dict[str, Any]:
-    """Store the threshold. Without `pairs`, the run's held-out answers stand in."""
+    """Store the threshold, and return it with the precision and recall to expect."""
     if (own := label_index(str(label), run.task)) is None:
         raise unknown("label", label, run.task.labels)
     if (at is None) == (precision is None):
@@ -26,46 +32,89 @@ def set_threshold(
     if not (at is None or 0 < at < 1) or not (precision is None or 0 < precision <= 1):
         raise InputError(f"expected a number between 0 and 1, such as 0.9, not {precision if at is None else at}.")
     run.folder.trained_model()
-    label, (truth, probabilities, weights) = run.task.labels[own], _evidence(run, pairs)
-    is_label, probabilities = truth == own, probabilities[:, own]
-    if precision is not None:
-        if not is_label.any():
-            raise InputError(f"a precision is found on labelled pairs, some with {label!r}. Give a file of them.")
-        at = lowest_threshold(probabilities, is_label, weights, precision)
-        notice("the threshold was chosen on these pairs, so expect a lower precision on new ones.")
-        if pairs is None:
-            notice("for other languages, or where the label is rarer than in training, give a file of such pairs.")
-    keys = pair_keys(pairs).tolist() if pairs is not None and precision is not None else []
-    threshold = Threshold(label, float(at or 0), tuple(keys))
+    threshold = Threshold(run.task.labels[own], float(at or 0.5), wanted_precision=precision)
+    threshold, calibration = _with_pairs(threshold, run, pairs), run.calibration()
+    threshold, evidence = (
+        threshold.under(calibration, run.task.labels),
+        threshold.evidence(calibration, run.task.labels),
+    )
+    expected = expectation(threshold, evidence)
+    if precision and not (evidence and evidence.chances.any()):
+        raise InputError(f"a precision is found on labelled pairs, some with {threshold.label!r}. Give a file of them.")
+    if precision and expected["precision"] < precision - 1e-9:
+        raise InputError(
+            f"no threshold reaches a precision of {precision:g} on these {expected['pairs']:,} pairs: the highest is "
+            f"{expected['precision']:.2f}. Ask for less, or train on more pairs."
+        )
     if run.is_chief:
         with run.folder.locked(wait_seconds=60):
             threshold.write(run.folder.threshold)
+    _warn_unless_promised(threshold, evidence)
+    return threshold.to_json() | expected
 
-    found = probabilities >= threshold.probability
-    measured: dict[str, Any] = {"pairs": len(truth), "precision": None, "interval": None, "recall": None}
-    if is_label.any():
-        measured["recall"] = float(found[is_label].mean())
+
+def announce_threshold(run: Trained) -> None:
+    """Say what a new calibration has done to the run's threshold."""
+    if not (threshold := run.threshold()):
+        return
+    evidence = threshold.evidence(run.calibration(), run.task.labels)
+    expected = expectation(threshold, evidence)
+    figures = ", ".join(f"{key} {expected[key]:.2f}" for key in ("precision", "recall") if expected[key] is not None)
+    notice(
+        f"the threshold for {threshold.label!r} {'is now' if threshold.wanted_precision else 'stays at'} "
+        f"{threshold.probability:.3g}. On the calibrated scores, expect {figures or 'no such answer'}."
+    )
+    _warn_unless_promised(threshold, evidence)
+
+
+def expectation(threshold: Threshold, evidence: Evidence | None) -> dict[str, Any]:
+    """Estimate `precision` and `recall`. `interval` is the precision's, from the labelled pairs alone."""
+    expected: dict[str, Any] = {"pairs": 0, "precision": None, "interval": None, "recall": None, "promised": False}
+    if not evidence:
+        return expected
+    probabilities, chances, weights, is_labelled, source = evidence
+    found, expected["pairs"] = probabilities >= threshold.probability, len(probabilities)
+    if chances.any():
+        expected["recall"] = float(np.average(found, weights=chances * weights))
     if found.any():
-        measured["precision"] = share = float(np.average(is_label[found], weights=weights[found]))
-        wilson = binomtest(round(share * found.sum()), int(found.sum())).proportion_ci(method="wilson")
-        measured["interval"] = [float(wilson.low), float(wilson.high)]
-    return threshold.to_json() | measured
+        expected["precision"] = share = float(np.average(chances[found], weights=weights[found]))
+    if (counted := found & is_labelled).any():
+        # Where few of the other labels' pairs stand for many, they are what limits the certainty.
+        count = max(round(weights[counted].sum() / weights[is_labelled].max()), 1)
+        wilson = binomtest(round(share * count), count).proportion_ci(method="wilson")
+        expected["interval"] = [float(wilson.low), float(wilson.high)]
+        expected["promised"] = bool(source != "held out" and wilson.low >= (threshold.wanted_precision or 1) - _SLACK)
+    return expected
 
 
-def _evidence(run: Trained, pairs: pd.DataFrame | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Some pairs' labels, their probabilities, and weights that give each label its true share."""
-    deciding = make_deciding(run.task, run.calibration(), None)
-    if pairs is not None:
-        trained_on = run.folder.training_keys()
-        if trained_on is not None and (shared := int(np.isin(pair_keys(pairs), trained_on).sum())):
-            notice(f"{shared:,} of the {len(pairs):,} pairs are training pairs, which flatter the precision.")
-        probabilities, _ = deciding.decide(run.compute_all("label_logits", pairs, "scoring"), pairs["language"])
-        return pairs["label"].to_numpy(), probabilities, np.ones(len(pairs))
-    if not (validation := read_validation(run.folder)):
-        return np.zeros(0, int), np.zeros((0, len(run.task.labels))), np.zeros(0)
-    truth = np.array(validation["truth"])
-    logits = np.log(np.maximum(validation["probabilities"], 1e-9))
-    probabilities, _ = deciding.decide(logits, [run.task.source_language] * len(truth))
-    # Cross-validation of a large file draws the labels evenly.
-    weights = np.array(validation["training_counts"])[truth] / np.bincount(truth)[truth]
-    return truth, probabilities, weights if validation["kind"] == "cross-validated" else np.ones(len(truth))
+def _warn_unless_promised(threshold: Threshold, evidence: Evidence | None) -> None:
+    if not threshold.wanted_precision or not evidence or expectation(threshold, evidence)["promised"]:
+        return
+    cause = "too few labelled pairs reach the threshold"
+    if evidence.source == "held out":
+        cause = "it is measured only in the training language, at the training file's shares of the labels"
+    notice(
+        f"a precision of {threshold.wanted_precision:g} cannot be promised: {cause}. Calibrate on your traffic, and "
+        f"give more labelled pairs of it with {option('pairs', flag='--pairs FILE')}."
+    )
+
+
+def _with_pairs(threshold: Threshold, run: Trained, pairs: pd.DataFrame | None) -> Threshold:
+    """Attach the logits of the given pairs, or else of the run's held-out ones."""
+    if pairs is None:
+        if not (validation := read_validation(run.folder)):
+            return threshold
+        scored = Scored(np.log(np.maximum(validation["probabilities"], 1e-9)), np.array(validation["truth"]))
+        # Cross-validation of a large file draws the labels evenly.
+        counts = np.array(validation["training_counts"])
+        shares = (counts / counts.sum()).tolist() if validation["kind"] == "cross-validated" else None
+        return replace(threshold, pairs={run.task.source_language: scored}, shares=shares)
+    trained_on = run.folder.training_keys()
+    if trained_on is not None and (seen := np.isin(pair_keys(pairs), trained_on)).any():
+        if seen.all():
+            raise InputError("the run was trained on all of these pairs, so they show nothing. Give others.")
+        notice(f"left out {seen.sum():,} pairs that the run was trained on, which would flatter the precision.")
+        pairs = take(pairs, ~seen)
+    logits, truth = run.compute_all("label_logits", pairs, "scoring").astype(float), pairs["label"].to_numpy()
+    by_language = {code: Scored(logits[rows], truth[rows]) for code, rows in pairs.groupby("language").indices.items()}
+    return replace(threshold, pair_keys=tuple(pair_keys(pairs).tolist()), pairs=by_language)

@@ -76,8 +76,10 @@ class Trained:
             )
         return calibration
 
-    def threshold(self) -> Threshold | None:
-        return Threshold.read(self.folder.threshold, self.task.labels)
+    def threshold(self, calibration: Calibration | None = None) -> Threshold | None:
+        """The threshold under this calibration, by default the run's."""
+        stored = Threshold.read(self.folder.threshold, self.task.labels)
+        return stored.under(calibration or self.calibration(), self.task.labels) if stored else None
 
     def deciding(self) -> Deciding:
         return make_deciding(self.task, self.calibration(), self.threshold())

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import unicodedata
 
 import numpy as np
 import pytest
@@ -20,9 +21,12 @@ from pct_tf.tasks.languages import language_codes
 from tests import tiny
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=60, database=None)
-_PARTS = [" <mask>", "[SEP]", "The dog runs " * 12, "?! ", "<SKU>", " dogcook", "ΟΔΟΣ", "İé\u0301", "a" * 101, "答案"]
-TEXT = st.lists(st.text(max_size=9) | st.sampled_from(_PARTS), max_size=5).map("".join)
-LANGUAGE = st.sampled_from(["de", " FR-ca", "German", "zho_Hans", "\xa0Ur", "nan", ""]) | st.text(max_size=4)
+_PARTS = [" <mask>", "[SEP]", "The dog runs " * 12, "?! ", "<SKU>", " dogcook", "ΟΔΟΣ", "İé\u0301", "a" * 101, "答案😀"]
+# Python and TensorFlow may follow different versions of Unicode, so only characters that it has long had are drawn.
+_OLD = [chr(code) for code in range(0x3100) if unicodedata.ucd_3_2_0.category(chr(code)) != "Cn"]
+CHARACTER = st.sampled_from(_OLD) | st.characters(max_codepoint=0xFF)
+TEXT = st.lists(st.text(CHARACTER, max_size=9) | st.sampled_from(_PARTS), max_size=5).map("".join)
+LANGUAGE = st.sampled_from(["de", " FR-ca", "German", "zho_Hans", "\xa0Ur", "nan", ""]) | st.text(CHARACTER, max_size=4)
 
 
 @pytest.fixture(scope="module", params=["xlm-roberta", "deberta-v2", "bert", "bert, uncased"])
@@ -64,7 +68,7 @@ def test_questions(builder_of, prompt, rows):
 @given(st.lists(LANGUAGE, min_size=1, max_size=6), st.none() | st.floats(0.05, 0.95), st.integers(0, 99))
 def test_answers(texts, at, seed):
     offsets, threshold = {"de": [1.0, -2.0, 1.0], "en": [0.0, 0.5, -0.5]}, at and {"label": "b", "probability": at}
-    deciding = Deciding(("a", "b", "c"), "en", language_codes(), offsets, threshold)
+    deciding = Deciding(("a", "b", "c"), "en", language_codes(), offsets, threshold, {"fr": [0.0, 0.0, 99.0]})
     logits = np.random.default_rng(seed).normal(size=(len(texts), 3)).astype(np.float32)
     codes, graph_codes = list(map(deciding.language, texts)), graph_deciding.languages(deciding, tf.constant(texts))
     assert codes == [code.decode() for code in graph_codes.numpy()]
@@ -73,7 +77,9 @@ def test_answers(texts, at, seed):
     probabilities, labels = deciding.decide(logits, codes)
     expected = softmax(logits + np.array([offsets.get(code, [0, 0, 0]) for code in codes]), axis=1)
     np.testing.assert_allclose(probabilities, expected, atol=1e-6)
-    np.testing.assert_array_equal(labels == 1, expected[:, 1] >= at if at else expected.argmax(1) == 1)
+    likeliest = np.where(np.array(codes) == "fr", 2, expected.argmax(1))
+    np.testing.assert_array_equal(labels == 1, expected[:, 1] >= at if at else likeliest == 1)
+    assert at or labels.tolist() == likeliest.tolist()
     graph_probabilities, graph_labels = graph_deciding.decide(deciding, tf.constant(logits), graph_codes)
     np.testing.assert_allclose(graph_probabilities, probabilities, atol=1e-6)
     np.testing.assert_array_equal(graph_labels, labels)

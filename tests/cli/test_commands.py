@@ -101,7 +101,8 @@ def test_evaluate_calibrate_and_report(trained_run, tiny_data, tmp_path, capsys)
     assert {code: scores["n"] for code, scores in result["languages"].items()} == {"en": 6, "fr": 6}
     assert f"{100 * result['average']:.1f}" in output(capsys, "report", run).out
     tiny.make_pairs(20, language="it", start=40)[["premise", "hypothesis"]].to_csv(tmp_path / "it.csv", index=False)
-    shown = output(capsys, "calibrate", run, tmp_path / "it.csv", "--language", "IT").out
+    shares = "entailment=1,neutral=1,contradiction=1"
+    shown = output(capsys, "calibrate", run, tmp_path / "it.csv", "--language", "IT", "--distribution", shares).out
     assert shown.splitlines()[1].startswith("it ")
 
 

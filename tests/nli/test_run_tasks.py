@@ -1,9 +1,12 @@
 """experiments/run_tasks.py, on a made-up task."""
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 from experiments import run_tasks
+from experiments.tasks import traffic
 from tests import tiny
 
 
@@ -35,3 +38,15 @@ def test_our_two_recipes_run(command, tiny_model, tiny_nli, tmp_path):
     models = ["--model", str(tiny_nli), "--cloze-model", str(tiny_model)]
     assert run_tasks.main([*command, *models, "--systems", "nli,cloze", "--draws", "1"]) == 0
     assert pd.read_csv(tmp_path / "out/scores.csv")["system"].tolist() == ["cloze", "nli"]
+
+
+def test_calibration_wins_where_a_label_is_rare_and_the_scores_lean():
+    random = np.random.default_rng(0)
+    truth = np.arange(600) % 2
+    first = expit(2 * (1 - 2 * truth) + random.normal(1, 2, 600))
+    table = pd.DataFrame({"premise": range(600), "language": "de", "label": np.array(["a", "b"])[truth]})
+    scores = pd.DataFrame(traffic.trials(table.assign(probability_a=first, probability_b=1 - first))).assign(task="t")
+    rare = scores[scores["share"] == 0.1].groupby("way")[["macro_f1", "brier"]].mean()
+    assert (rare.drop("none")["macro_f1"] > rare.loc["none", "macro_f1"] + 8).all()
+    assert (rare.drop("none")["brier"] < rare.loc["none", "brier"] / 2).all()
+    assert "true shares" in traffic.format_trials(scores)

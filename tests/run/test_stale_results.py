@@ -74,7 +74,10 @@ def test_a_replaced_calibrations_score_leaves_the_report_and_the_card(run, tmp_p
     shown = capsys.readouterr()
     assert "calibrated" not in shown.out.lower() and "calibration.json changed" in shown.err
     card = (run.export(tmp_path / "export", to="huggingface") / "README.md").read_text()
-    assert "calibrated: `False`" in card and "calibrated: `True`" not in card
+    assert "had not been evaluated as it answers now" in card
+    run.evaluate(french(200))
+    card = (run.export(tmp_path / "again", to="huggingface") / "README.md").read_text()
+    assert "calibrated: `True`" in card and "calibrated: `False`" not in card
 
 
 def test_a_continued_run_knows_the_earlier_pairs_and_says_that_it_drops_the_calibration(run, rows, tmp_path, caplog):

@@ -1,5 +1,6 @@
 """A label's threshold: how it is chosen, and all that follows it."""
 
+import json
 import shutil
 
 import numpy as np
@@ -28,8 +29,7 @@ def test_the_lowest_threshold_finds_most_and_keeps_ties_together():
     probabilities, is_label = np.array([0.9, 0.8, 0.8, 0.6, 0.4, 0.2]), np.array([1, 1, 0, 1, 0, 0], bool)
     found = [lowest_threshold(probabilities, is_label, np.ones(6), wanted) for wanted in (1.0, 0.75, 0.5)]
     assert found == pytest.approx([0.85, 0.5, 0.5])
-    with pytest.raises(pct_tf.InputError, match=r"the highest is 0\.50"):
-        lowest_threshold(probabilities, ~is_label, np.ones(6), 0.9)
+    assert lowest_threshold(probabilities, ~is_label, np.ones(6), 0.9) == pytest.approx(0.1), "the highest there is"
 
 
 def test_predict_and_evaluate_follow_it_until_it_is_removed(run):
@@ -49,6 +49,39 @@ def test_a_wanted_precision_is_reached_on_the_pairs_that_chose_it(run):
     is_right = ROWS["label"][run.predict(ROWS)["label"] == "neutral"] == "neutral"
     assert found["precision"] == pytest.approx(is_right.mean()) and is_right.mean() >= 0.8
     assert found["recall"] == pytest.approx(is_right.sum() / 20)
+
+
+def test_a_wanted_precision_follows_a_later_calibration_and_its_shares(run, tmp_path, caplog):
+    first = run.set_threshold("neutral", wanted_precision=0.8, pairs=ROWS)
+    traffic = tiny.labelled(tiny.make_pairs(30, start=300))
+    run.calibrate(traffic, distribution={"entailment": 19, "neutral": 2, "contradiction": 19})
+    assert "the threshold for 'neutral' is now" in caplog.text
+    is_found, is_label = run.predict(ROWS)["label"] == "neutral", ROWS["label"] == "neutral"
+    assert np.average(is_label[is_found], weights=np.where(is_label, 2, 19)[is_found]) >= 0.8
+    exported = json.loads((run.export(tmp_path / "out", to="huggingface") / "pct.json").read_bytes())["threshold"]
+    assert exported == run.evaluate(ROWS)["test"]["threshold"] and exported["probability"] < first["probability"]
+    assert run.evaluate(ROWS, calibrated=False)["test"]["threshold"]["probability"] == pytest.approx(
+        first["probability"], abs=1e-4
+    )
+
+
+def test_a_precision_is_promised_only_on_enough_pairs_of_the_traffic(run, caplog):
+    assert not run.set_threshold("neutral", wanted_precision=0.5)["promised"]
+    assert "cannot be promised: it is measured only in the training language" in caplog.text
+    assert not run.set_threshold("neutral", wanted_precision=0.7, pairs=ROWS[:6])["promised"]
+    assert run.set_threshold("neutral", wanted_precision=0.7, pairs=tiny.labelled(tiny.make_pairs(400, start=100)))[
+        "promised"
+    ]
+    with pytest.raises(pct_tf.InputError, match=r"no threshold reaches a precision of 0\.9.*the highest is 0\."):
+        run.set_threshold("neutral", wanted_precision=0.9, pairs=ROWS.assign(label=np.roll(ROWS["label"], 1)))
+
+
+def test_a_threshold_of_version_1_is_its_probability(run):
+    (run.path / "threshold.json").write_text(
+        '{"format_version": 1, "label": "neutral", "probability": 0.2, "pairs": "a"}'
+    )
+    answers = run.predict(ROWS)
+    assert (answers["label"] == "neutral").equals(answers["probability_neutral"] >= 0.2)
 
 
 def test_with_no_file_the_cross_validated_answers_choose(run, capsys):

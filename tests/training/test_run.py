@@ -10,8 +10,8 @@ from scipy.special import softmax
 import pct_tf
 from pct_tf.corpus.training_data import from_tables
 from pct_tf.pairs import table_hash
-from pct_tf.run.calibration import fit_offset
 from pct_tf.run.folder import RunFolder
+from pct_tf.run.shares import fit_offset
 from pct_tf.settings.presets import PRESETS
 from pct_tf.settings.settings import Settings
 from pct_tf.tasks import load_task
