@@ -39,7 +39,10 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{found['label']} is the answer from a probability of {found['probability']:.4g}.")
     if found["pairs"]:
         interval = f" (95% interval {percent_range(found['interval'])})" if found["interval"] else ""
+        basis = f"On {found['pairs']:,} pairs"
+        if found["labelled"] < found["pairs"]:
+            basis = f"Estimated from the model's scores of {found['pairs']:,} pairs, {found['labelled']:,} with a label"
         print(
-            f"On {found['pairs']:,} pairs, in percent: precision {percent(found['precision'])}{interval}, "
+            f"{basis}, in percent: precision {percent(found['precision'])}{interval}, "
             f"recall {percent(found['recall'])}."
         )

@@ -77,8 +77,9 @@ class Threshold:
         return replace(self, probability=lowest_threshold(*evidence[:3], self.wanted_precision))
 
     def evidence(self, calibration: Calibration, labels: Sequence[str]) -> Evidence | None:
-        """Take the pairs that were given, or else those of the calibration, or else the held-out ones."""
-        source = "given" if self.pair_keys else "calibration" if calibration.traffic else "held out"
+        """Take the given pairs, or else the calibration's, or else the held-out ones. Only a wish needs no labels."""
+        on_traffic = any(self.wanted_precision or (each.labels >= 0).any() for each in calibration.traffic.values())
+        source = "given" if self.pair_keys else "calibration" if on_traffic else "held out"
         own, parts = labels.index(self.label), []
         for code, (logits, truth) in (calibration.traffic if source == "calibration" else self.pairs).items():
             probabilities, weights = softmax(logits + calibration.offsets.get(code, 0.0), axis=1), np.ones(len(truth))

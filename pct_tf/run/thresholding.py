@@ -57,23 +57,26 @@ def announce_threshold(run: Trained) -> None:
     """Say what a new calibration has done to the run's threshold."""
     if not (threshold := run.threshold()):
         return
+    about = f"the threshold for {threshold.label!r}"
+    if not threshold.wanted_precision:
+        notice(f"{about} stays at {threshold.probability:.3g}, though the probabilities have changed. Set it again.")
+        return
     evidence = threshold.evidence(run.calibration(), run.task.labels)
     expected = expectation(threshold, evidence)
-    figures = ", ".join(f"{key} {expected[key]:.2f}" for key in ("precision", "recall") if expected[key] is not None)
-    notice(
-        f"the threshold for {threshold.label!r} {'is now' if threshold.wanted_precision else 'stays at'} "
-        f"{threshold.probability:.3g}. On the calibrated scores, expect {figures or 'no such answer'}."
-    )
+    figures = " and ".join(f"{key} {expected[key] or 0:.2f}" for key in ("precision", "recall"))
+    notice(f"{about} is now {threshold.probability:.3g}, for an estimated {figures}.")
     _warn_unless_promised(threshold, evidence)
 
 
 def expectation(threshold: Threshold, evidence: Evidence | None) -> dict[str, Any]:
-    """Estimate `precision` and `recall`. `interval` is the precision's, from the labelled pairs alone."""
-    expected: dict[str, Any] = {"pairs": 0, "precision": None, "interval": None, "recall": None, "promised": False}
+    """Estimate `precision` and `recall`. `interval` is the precision's, as wide as the labelled pairs leave it."""
+    expected: dict[str, Any] = dict.fromkeys(("precision", "interval", "recall"))
+    expected |= {"pairs": 0, "labelled": 0, "promised": False}
     if not evidence:
         return expected
     probabilities, chances, weights, is_labelled, source = evidence
-    found, expected["pairs"] = probabilities >= threshold.probability, len(probabilities)
+    found = probabilities >= threshold.probability
+    expected |= {"pairs": len(found), "labelled": int(is_labelled.sum())}
     if chances.any():
         expected["recall"] = float(np.average(found, weights=chances * weights))
     if found.any():
@@ -94,8 +97,8 @@ def _warn_unless_promised(threshold: Threshold, evidence: Evidence | None) -> No
     if evidence.source == "held out":
         cause = "it is measured only in the training language, at the training file's shares of the labels"
     notice(
-        f"a precision of {threshold.wanted_precision:g} cannot be promised: {cause}. Calibrate on your traffic, and "
-        f"give more labelled pairs of it with {option('pairs', flag='--pairs FILE')}."
+        f"a precision of {threshold.wanted_precision:g} cannot be promised: {cause}. Give more labelled pairs of "
+        f"your traffic with {option('pairs', flag='--pairs FILE')}."
     )
 
 
