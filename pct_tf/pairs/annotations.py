@@ -26,8 +26,8 @@ def settle_votes(grid: Grid, table: pd.DataFrame, problems: list[str | None]) ->
 
     In a file that names no annotator, repeated pairs are all kept.
     """
-    usable, pair = table[[problem is None for problem in problems]], ["premise", "hypothesis", "language"]
-    repeated = usable[usable.duplicated(pair, keep=False)]
+    pair = ["premise", "hypothesis", "language"]
+    repeated = table[table.duplicated(pair, keep=False) & np.array([problem is None for problem in problems])]
     numbers = repeated.groupby(pair).ngroup()
     disputed = int((repeated["label"].groupby(numbers).nunique() > 1).sum())
     found = f"{grid.name}: the rows of {disputed:,} repeated pairs disagree on the label"

@@ -56,12 +56,23 @@ def _matches(role: str, names: Sequence[object], options: ReadOptions) -> list[i
     asked = _asked(role, options)
     if asked is not None and (exact := [index for index, name in enumerate(names) if name == asked]):
         return exact
-    # A nested field, such as data.premise, is also known by the last part of its name.
-    for plain in ([_plain(name) for name in names], [_plain(str(name).rpartition(".")[2]) for name in names]):
+    spellings = [[_plain(name) for name in names]]
+    if any("." in str(name) for name in names) and _may_be_nested(role, names, options):
+        spellings.append([_plain(str(name).rpartition(".")[2]) for name in names])
+    for plain in spellings:
         for group in [*_GROUPS[role], _layout_names(role, set(plain))] if asked is None else [{_plain(asked)} - {""}]:
             if found := [index for index, name in enumerate(plain) if name in group]:
                 return found
     return []
+
+
+def _may_be_nested(role: str, names: Sequence[object], options: ReadOptions) -> bool:
+    """Whether a role may go by the last part of a name, as in data.premise. Beside flat texts, user.lang is no role."""
+    if (asked := _asked(role, options)) is not None:
+        return not asked.isdecimal()
+    if role in _PAIR_ROLES[:2]:
+        return True
+    return role != "id" and any("." in str(names[index]) for index in _matches("premise", names, options))
 
 
 def _layout_names(role: str, present: set[str]) -> set[str]:

@@ -102,3 +102,10 @@ def test_predictions_never_replace_the_input_workbook(trained_run, tmp_path, cap
     before = path.read_bytes()
     assert main(["predict", str(trained_run.path), str(path), "--out", str(path), "--overwrite"]) == 2
     assert "would lose its other sheets" in capsys.readouterr().err and path.read_bytes() == before
+
+
+def test_a_dot_in_a_flat_files_column_names_means_nothing(write, xnli):
+    path = write("premise,hypothesis,label,user.lang,user.id\na,b,0,fr,7\n")
+    assert read_pairs(path, xnli)[["language", "pair_id"]].to_numpy().tolist() == [["en", ""]]
+    by_number = ReadOptions(premise_column="1", hypothesis_column="2")
+    assert read_pairs(write("text,text.1,label\na,b,0\n"), xnli, by_number)["premise"].tolist() == ["a"]
