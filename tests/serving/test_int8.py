@@ -166,7 +166,7 @@ def test_other_backbones_added_tokens_and_read_outs_convert(other_runs, tmp_path
 @pytest.mark.slow
 def test_a_threshold_and_stripped_punctuation_are_kept(make_run, tmp_path):
     stripping = next(name for name, prompt in load_task("xnli").prompts.items() if prompt.strip_final_punctuation)
-    run = pct_tf.load(shutil.copytree(make_run("pct", prompt=stripping, max_length=64).path, tmp_path / "run"))
+    run = pct_tf.load(shutil.copytree(make_run("cloze", prompt=stripping, max_length=64).path, tmp_path / "run"))
     at = float(run.predict(cases.ORDINARY)["probability_neutral"].median())
     run.set_threshold("neutral", at=at)
     version = run.export(tmp_path / "export", to="litert")

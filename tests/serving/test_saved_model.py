@@ -171,9 +171,7 @@ def test_a_second_export_is_the_next_version(run, version, tmp_path, capsys):
 
 
 def test_an_export_that_differs_from_its_run_is_not_kept(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "pct_tf.export.signature._normalized", lambda language, source: tf.fill(tf.shape(language), source)
-    )
+    monkeypatch.setattr("pct_tf.answering.graph_deciding.languages", lambda _, texts: tf.fill(tf.shape(texts), "en"))
     with pytest.raises(pct_tf.InputError, match="differ from the run's"):
         run.export(tmp_path)
     assert not list(tmp_path.iterdir())
@@ -203,7 +201,7 @@ def test_a_later_or_damaged_export_is_refused(version, tmp_path):
     (copy / "saved_model.pb").write_bytes(b"damaged")
     with pytest.raises(pct_tf.InputError, match="cannot be loaded"):
         LoadedModel(copy)
-    (copy / "assets.extra/pct.json").write_text(json.dumps({"format_version": 3}))
+    (copy / "assets.extra/pct.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(pct_tf.InputError, match="Upgrade"):
         LoadedModel(copy)
 
