@@ -20,6 +20,7 @@ RUNS = {name: {"method": name} for name in METHODS} | {
     "fewshot": {"preset": "fewshot"},
     "nli": {"method": "nli", "model": "classifier"},
     "deberta": {"preset": "paper-fullshot", "model": "deberta"},
+    "bert": {"preset": "paper-fullshot", "model": "bert"},
     "accumulation": {"preset": "paper-large", "accumulation": 2},
     "bfloat16": {"preset": "paper-fullshot", "precision": "bfloat16", "accumulation": 2},
 }
@@ -62,6 +63,7 @@ if __name__ == "__main__":
     tiny.write_checkpoint(folder / "models/plain")
     tiny.write_checkpoint(folder / "models/deberta", kind="deberta-v2")
     tiny.write_checkpoint(folder / "models/classifier", kind="deberta-v2", labels=tiny.NLI_LABELS)
+    tiny.write_checkpoint(folder / "models/bert", kind="bert")
     made_up.write_aligned(folder)
     lowered = {name: lowered_by(train_and_predict, folder, name) for name in RUNS}
     lowered |= {name: lowered_by(run_unfit_step, name) for name in ("string op", "boolean mask")}
