@@ -63,3 +63,21 @@ def test_a_new_seed_is_pooled_with_an_old_one(made, present):
     present.run(made, "pct evaluate runs/shots-2 --test pairs.csv")
     scores = pd.read_csv(io.StringIO(present.run(made, "pct report runs/shots runs/shots-2 --format csv")))
     assert set(scores["seeds"]) == {2}
+
+
+def test_a_calibration_a_threshold_and_their_exports_answer_as_they_did(made, second_release, present):
+    shutil.copytree(made / "runs/shots", made / "tuned")
+    tiny.labelled(tiny.make_pairs(30, language="fr", start=100)).to_csv(made / "french.csv", index=False)
+    for line in (
+        "pct calibrate tuned french.csv",
+        "pct threshold tuned --label neutral --at 0.33",
+        "pct export tuned --to litert --out small",
+        "pct export tuned --out whole",
+    ):
+        second_release.run(made, line)
+    for source in ("tuned", "small", "whole"):
+        now, before = (
+            json_lines(each.run(made, f"pct predict {source} french.csv")) for each in (present, second_release)
+        )
+        assert_holds(now, before)
+        assert len({answer["label"] for answer in before}) > 1
