@@ -24,10 +24,11 @@ WANTED_PRECISION, _REPEATS = 0.8, 10
 _PREFIX = "probability_"
 
 
-def store_probabilities(train: pd.DataFrame, test: pd.DataFrame, model: str, seed: int, run: Path, file: Path) -> None:
+def store_probabilities(train: pd.DataFrame, test: pd.DataFrame, model: str, seed: int, run: Path, file: Path) -> Path:
     answers = pct_tf.train(train=train, out=run, model=model, seed=seed).predict(test.drop(columns="label"))
     with replacing(file) as partial:
         test.join(answers.filter(like=_PREFIX)).to_parquet(partial)
+    return file
 
 
 def trials(table: pd.DataFrame) -> Iterator[dict[str, object]]:

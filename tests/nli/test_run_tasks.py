@@ -50,3 +50,13 @@ def test_calibration_wins_where_a_label_is_rare_and_the_scores_lean():
     assert (rare.drop("none")["macro_f1"] > rare.loc["none", "macro_f1"] + 8).all()
     assert (rare.drop("none")["brier"] < rare.loc["none", "brier"] / 2).all()
     assert "true shares" in traffic.format_trials(scores)
+
+
+@pytest.mark.slow
+def test_traffic_is_tried_on_stored_probabilities(command, tiny_nli, tmp_path, monkeypatch):
+    tiny.labelled(tiny.make_pairs(300, language="de", start=100)).to_parquet(tmp_path / "tasks/cues/test.parquet")
+    command += ["--model", str(tiny_nli), "--traffic", "--draws", "1"]
+    assert run_tasks.main(command) == 0
+    assert set(pd.read_csv(tmp_path / "out/traffic.csv")["share"]) == {0.1, 0.8}
+    monkeypatch.setattr(run_tasks, "in_new_process", None)
+    assert run_tasks.main(command) == 0
