@@ -138,6 +138,15 @@ class Network:
         return _output(layer.bert_output, gelu(dense(layer.intermediate.dense, states), fuse=how.fuse), states, how)
 
 
+def build_without_pooler(stock: Any, lm_head: Any | None) -> None:
+    """Make the weights of a stock model, and of its `lm_head` layer once and for all."""
+    getattr(stock, stock.base_model_prefix).pooler = None
+    stock.build(None)
+    if lm_head is not None:
+        # The head makes a new bias of zeros whenever it is built, and Keras builds a layer on its first call.
+        lm_head.build = lambda input_shape=None: None
+
+
 def count_earlier(counted: tf.Tensor) -> tf.Tensor:
     """Count the earlier tokens that are `counted` for each token. [rows, width, width] -> [rows, width]"""
     columns = tf.range(tf.shape(counted)[1])

@@ -6,7 +6,7 @@ import tensorflow as tf
 from transformers import BertConfig, TFBertForMaskedLM, TFBertModel
 
 from pct_tf.backbone.architecture import Config
-from pct_tf.backbone.network import Network, Pass, count_earlier, normalized
+from pct_tf.backbone.network import Network, Pass, build_without_pooler, count_earlier, normalized
 from pct_tf.models.kernels import take
 
 
@@ -14,11 +14,7 @@ class BertNetwork(Network):
     @staticmethod
     def build_stock_model(config: Config, lm_head: bool) -> Any:
         stock = (TFBertForMaskedLM if lm_head else TFBertModel)(BertConfig.from_dict(dict(config)))
-        stock.bert.pooler = None
-        stock.build(None)
-        if lm_head:
-            # The head makes a new bias of zeros whenever it is built, and Keras builds a layer on its first call.
-            stock.mlm.predictions.build = lambda input_shape=None: None
+        build_without_pooler(stock, stock.mlm.predictions if lm_head else None)
         return stock
 
     def _embed(self, embedded: tf.Tensor, input_ids: tf.Tensor, visible: tf.Tensor, how: Pass) -> tuple[tf.Tensor, Any]:

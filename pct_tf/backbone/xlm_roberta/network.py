@@ -6,7 +6,7 @@ import tensorflow as tf
 from transformers import TFXLMRobertaForMaskedLM, TFXLMRobertaModel, XLMRobertaConfig
 
 from pct_tf.backbone.architecture import Config
-from pct_tf.backbone.network import Network, Pass, count_earlier, normalized
+from pct_tf.backbone.network import Network, Pass, build_without_pooler, count_earlier, normalized
 from pct_tf.models.kernels import dense, gelu, take
 
 
@@ -14,11 +14,7 @@ class XLMRobertaNetwork(Network):
     @staticmethod
     def build_stock_model(config: Config, lm_head: bool) -> Any:
         stock = (TFXLMRobertaForMaskedLM if lm_head else TFXLMRobertaModel)(XLMRobertaConfig.from_dict(dict(config)))
-        stock.roberta.pooler = None
-        stock.build(None)
-        if lm_head:
-            # The head makes a new bias of zeros whenever it is built, and Keras builds a layer on its first call.
-            stock.lm_head.build = lambda input_shape=None: None
+        build_without_pooler(stock, stock.lm_head if lm_head else None)
         return stock
 
     @property
