@@ -43,7 +43,7 @@ def calibrate_on_benchmark(
 def calibrate_on_file(
     run: Trained, source: Any, options: ReadOptions, sample: int | None, shares: np.ndarray | None, replace: bool
 ) -> Offsets:
-    """With no `shares`, the rows that have a label tell them. `sample` limits each language's other rows."""
+    """With no `shares`, the rows that have a label tell them. Other rows fill each language up to `sample`."""
     reading = examine(source, run.task, options, labelled=None if shares is None else False, keep_unlabelled=True)
     reading.announce()
     require_pairs(reading)
@@ -53,7 +53,7 @@ def calibrate_on_file(
         pairs = take(pairs, ~seen)
     if sample is not None:
         check_count(sample, option("sample"))
-        order = pairs.iloc[shuffled(range(len(pairs)), seed=1)].sort_values("label", ascending=False, kind="stable")
+        order = _labelled_first(pairs)
         is_kept = (order.groupby("language").cumcount() < sample) | (order["label"] != NO_LABEL)
         pairs = take(pairs, is_kept.sort_index().to_numpy())
     return _calibrate(run, pairs, shares, replace)
@@ -91,6 +91,11 @@ def _calibrate(
     return stored.offsets
 
 
+def _labelled_first(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Shuffle the rows, and put those with a label in front. They keep their index."""
+    return pairs.iloc[shuffled(range(len(pairs)), seed=1)].sort_values("label", ascending=False, kind="stable")
+
+
 def _of_large_languages(pairs: pd.DataFrame) -> pd.DataFrame:
     counts, fewest = pairs["language"].value_counts(), FEWEST_CALIBRATION_PAIRS
     few = sorted(counts.index[counts < fewest])
@@ -105,8 +110,7 @@ def _of_large_languages(pairs: pd.DataFrame) -> pd.DataFrame:
 def _ask_for_labels(run: Trained, pairs: pd.DataFrame) -> None:
     """Write a sheet that serves for calibration once its first rows have labels. An earlier sheet is left alone."""
     languages = ", ".join(pairs["language"].unique())
-    pairs = pairs.iloc[shuffled(range(len(pairs)), seed=1)].sort_values("label", ascending=False, kind="stable")
-    pairs = pairs.groupby("language").head(_SHEET_ROWS).reset_index(drop=True)
+    pairs = _labelled_first(pairs).groupby("language").head(_SHEET_ROWS).reset_index(drop=True)
     logits, is_asked = run.compute_all("label_logits", pairs, "choosing pairs to label"), np.zeros(len(pairs), bool)
     for rows in pairs.groupby("language").indices.values():
         is_asked[rows[worth_labelling(logits[rows], LABELS_ASKED)]] = True

@@ -49,7 +49,7 @@ def set_threshold(
     if run.is_chief:
         with run.folder.locked(wait_seconds=60):
             threshold.write(run.folder.threshold)
-    _warn_unless_promised(threshold, evidence)
+    _warn_unless_promised(threshold, evidence, expected["promised"])
     return threshold.to_json() | expected
 
 
@@ -65,7 +65,7 @@ def announce_threshold(run: Trained) -> None:
     expected = expectation(threshold, evidence)
     figures = " and ".join(f"{key} {expected[key] or 0:.2f}" for key in ("precision", "recall"))
     notice(f"{about} is now {threshold.probability:.3g}, for an estimated {figures}.")
-    _warn_unless_promised(threshold, evidence)
+    _warn_unless_promised(threshold, evidence, expected["promised"])
 
 
 def expectation(threshold: Threshold, evidence: Evidence | None) -> dict[str, Any]:
@@ -90,8 +90,8 @@ def expectation(threshold: Threshold, evidence: Evidence | None) -> dict[str, An
     return expected
 
 
-def _warn_unless_promised(threshold: Threshold, evidence: Evidence | None) -> None:
-    if not threshold.wanted_precision or not evidence or expectation(threshold, evidence)["promised"]:
+def _warn_unless_promised(threshold: Threshold, evidence: Evidence | None, promised: bool) -> None:
+    if not threshold.wanted_precision or not evidence or promised:
         return
     cause = "too few labelled pairs reach the threshold"
     if evidence.source == "held out":

@@ -82,7 +82,8 @@ class Trained:
         return stored.under(calibration or self.calibration(), self.task.labels) if stored else None
 
     def deciding(self) -> Deciding:
-        return make_deciding(self.task, self.calibration(), self.threshold())
+        calibration = self.calibration()
+        return make_deciding(self.task, calibration, self.threshold(calibration))
 
     def predictor(self) -> "Predictor":
         """Load the model, on the first call."""
