@@ -17,7 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from experiments.benchmarks import int8, memory, reading, serving, transformer, vectors
+from experiments.benchmarks import first_use, int8, memory, reading, serving, transformer, vectors
 from experiments.benchmarks.small_models import lexical_rates, tiny_run
 from experiments.runner.command_line import name_list
 from pct_tf.cli.main import run_guarded
@@ -41,8 +41,13 @@ PARTS: dict[str, Part] = {
     "serving": lambda a, scratch: serving.measure(a.run, a.data_dir, scratch),
     "int8": lambda a, scratch: int8.measure(a.run, a.data_dir, scratch, a.peer_python, a.rounds, ["onnx", "openvino"]),
     "int8-deberta": lambda a, scratch: int8.measure(
-        a.deberta_run, a.data_dir, scratch, a.peer_python, a.rounds, ["onnx"]
+        a.deberta_run, a.data_dir, scratch, a.peer_python, a.rounds, ["onnx", "openvino"]
     ),
+    "first-answer": lambda a, scratch: first_use.first_answer(
+        a.deberta_run, a.keep / "int8-deberta", a.peer_python, a.rounds
+    ),
+    "documents": lambda a, scratch: first_use.documents(a.keep / "int8-deberta/litert/1", a.data_dir),
+    "capped-training": lambda a, scratch: first_use.capped_training(a.data_dir, scratch, a.steps),
     "server-load": lambda a, scratch: serving.measure_tiny(tiny_run(scratch), scratch),
 }
 NEEDS = {
@@ -51,6 +56,8 @@ NEEDS = {
     "bfloat16": ["peer_python"],
     "int8": ["peer_python", "run"],
     "int8-deberta": ["peer_python", "deberta_run"],
+    "first-answer": ["peer_python", "deberta_run", "keep"],
+    "documents": ["keep"],
     "prediction": ["run"],
     "serving": ["run"],
     "word-vector-models": ["word_vector_runs"],
@@ -59,6 +66,9 @@ NEEDS = {
 
 def measure(arguments: argparse.Namespace) -> None:
     optional = {"word-vector-models": arguments.word_vector_runs, "int8-deberta": arguments.deberta_run}
+    optional |= dict.fromkeys(("first-answer", "documents"), arguments.deberta_run and arguments.keep)
+    if arguments.keep:
+        arguments.keep.mkdir(parents=True, exist_ok=True)
     parts = arguments.only or [name for name in PARTS if optional.get(name, True)]
     for name in parts:
         for need in NEEDS.get(name, []):
@@ -85,7 +95,9 @@ def main() -> int:
     parser.add_argument("--only", type=name_list(list(PARTS)), metavar="A,B,...", help=", ".join(PARTS))
     parser.add_argument("--run", type=path, help="a trained run")
     parser.add_argument("--deberta-run", type=path, help="an imported mDeBERTa NLI model")
-    parser.add_argument("--keep", type=path, metavar="DIR", help="keep the int8 parts' models here, and reuse them")
+    parser.add_argument(
+        "--keep", type=path, metavar="DIR", help="keep the int8 parts' models here, for later parts and runs"
+    )
     parser.add_argument(
         "--word-vector-runs", type=path, nargs="+", metavar="RUN", help="trained BiLSTM and attention runs"
     )
@@ -93,6 +105,7 @@ def main() -> int:
     parser.add_argument("--data-dir", type=path, default="data")
     parser.add_argument("--peer-python", type=path, default=".venv-peers/bin/python")
     parser.add_argument("--rounds", type=int, default=3, help="timed turns against each peer (default: 3)")
+    parser.add_argument("--steps", type=int, default=100, help="of capped-training (default: 100)")
     parser.add_argument("--out", type=path, metavar="FILE", help="add the figures to this JSON file")
     return run_guarded(functools.partial(measure, parser.parse_args()))
 

@@ -96,9 +96,12 @@ def _server(folder: Path, turns: list[dict[str, list[str]]]) -> dict[str, float]
         statuses += send(url, singles, 16)
         seconds = time.perf_counter() - ready
         statuses += send(url, [longest], 1)
+        after_long = process.memory_info().rss / 1e9
+        statuses += send(url, [longest | {"premise": ["It rains, " * 110]}], 1)
         return {
             "server_first_answer_seconds": ready - start,
             "server_pairs_a_second": len(singles) / seconds,
             "server_failed_requests": sum(status != 200 for status, _ in statuses),
-            "server_gb": process.memory_info().rss / 1e9,
+            "server_gb": after_long,
+            "server_gb_after_the_widest_row": process.memory_info().rss / 1e9,
         }

@@ -1,7 +1,7 @@
 """Scores of the probabilities behind the answers. All `probabilities` are [pairs, labels]."""
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 _ANSWERED_SHARES = (1.0, 0.9, 0.75, 0.5, 0.25)
 
@@ -9,7 +9,7 @@ _ANSWERED_SHARES = (1.0, 0.9, 0.75, 0.5, 0.25)
 def areas_under_roc(truth: np.ndarray, probabilities: np.ndarray) -> list[float | None]:
     """For each label, the chance that a pair of it has a higher probability of it than a pair of another has."""
     areas: list[float | None] = []
-    for label, ranks in enumerate(rankdata(probabilities, axis=0).T):
+    for label, ranks in enumerate(pd.DataFrame(probabilities).rank().to_numpy().T):
         own, others = int(np.sum(truth == label)), int(np.sum(truth != label))
         areas.append(float((ranks[truth == label].mean() - (own + 1) / 2) / others) if own and others else None)
     return areas

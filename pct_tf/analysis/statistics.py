@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+import scipy  # which loads each of its parts, some of them slow, on first use
 
 REPLICATES = 2000
 # With fewer clusters than this, a percentile interval is far too narrow.
@@ -18,8 +18,8 @@ def premise_clusters(table: pd.DataFrame) -> np.ndarray:
     known = (table["pair_id"].fillna("") != "").to_numpy()
     pairs, _ = pd.factorize(table["pair_id"][known])
     rows = len(table)
-    links = sparse.coo_array((np.ones(len(pairs)), (premises[known], rows + pairs)), shape=(2 * rows, 2 * rows))
-    _, components = sparse.csgraph.connected_components(links, directed=False)
+    links = scipy.sparse.coo_array((np.ones(len(pairs)), (premises[known], rows + pairs)), shape=(2 * rows, 2 * rows))
+    _, components = scipy.sparse.csgraph.connected_components(links, directed=False)
     return pd.factorize(components[premises])[0]
 
 
@@ -52,7 +52,7 @@ def accuracy_interval(replicates: np.ndarray, accuracy: float, pairs: int, clust
         if high - low > 1e-9:
             return [float(low), float(high)]
     # scipy's Wilson interval takes a whole number of successes, which a mean over languages is not.
-    spread = stats.norm.ppf(0.975) ** 2 / pairs
+    spread = scipy.stats.norm.ppf(0.975) ** 2 / pairs
     centre = (accuracy + spread / 2) / (1 + spread)
     half = np.sqrt(spread * accuracy * (1 - accuracy) + spread**2 / 4) / (1 + spread)
     return [float(np.clip(centre - half, 0, accuracy)), float(np.clip(centre + half, accuracy, 1))]
@@ -62,7 +62,7 @@ def paired_t_test(first: np.ndarray, second: np.ndarray) -> float | None:
     """The two-tailed p-value over languages, as in Qi et al. None where the differences do not vary."""
     if len(first) < 2 or np.ptp(np.subtract(first, second)) < 1e-12:
         return None
-    return float(stats.ttest_rel(first, second).pvalue)
+    return float(scipy.stats.ttest_rel(first, second).pvalue)
 
 
 def welch_t_test(first: np.ndarray, second: np.ndarray) -> float | None:
@@ -71,7 +71,7 @@ def welch_t_test(first: np.ndarray, second: np.ndarray) -> float | None:
         return None
     # From the moments, since ttest_ind warns of lost precision where one system's seeds all score the same.
     moments = [value for each in (first, second) for value in (np.mean(each), np.std(each, ddof=1), len(each))]
-    return float(stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue)
+    return float(scipy.stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue)
 
 
 def paired_bootstrap(gains: Sequence[np.ndarray], clusters: Sequence[np.ndarray]) -> tuple[list[float], float] | None:

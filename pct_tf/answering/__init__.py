@@ -1,7 +1,8 @@
 """The steps from a pair of texts to its answer, all but the model.
 
-    pair -> language -> question -> packed ids -> [the model] -> logits -> offset -> probabilities -> label
+    pair -> language -> search -> questions -> packed ids -> [the model] -> logits -> the weakest question's
+         -> offset -> probabilities -> label
 
-`steps.py` has them in NumPy, and the `graph_` files in TensorFlow ops. Both work from the same two values, `Asking`
+The `graph_` files have them in TensorFlow ops, and the others in NumPy. Both work from the same two values, `Asking`
 and `Deciding`, which an export stores.
 """

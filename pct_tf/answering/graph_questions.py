@@ -66,6 +66,8 @@ class QuestionBuilder(tf.Module):
 
     def build(self, premise: tf.Tensor, hypothesis: tf.Tensor, template: tf.Tensor) -> dict[str, tf.Tensor]:
         """Three vectors of one length, the last of template numbers -> flat `ids`, `lengths`, `slots`, `was_cut`."""
+        if self.asking.symmetric:
+            premise, hypothesis = _shorter_first(premise, hypothesis)
         if self.asking.strip_final_punctuation:
             premise, hypothesis = (tf.strings.regex_replace(s, r"[\p{P}\p{Z}\s]+$", "") for s in (premise, hypothesis))
         tables = self._tables
@@ -128,3 +130,15 @@ class QuestionBuilder(tf.Module):
         ids = self.encoder(texts)
         splits = tf.cast(ids.row_splits, tf.int32)
         return ids.flat_values, tf.reshape(splits[:-1], shape), tf.reshape(splits[1:] - splits[:-1], shape)
+
+
+def _shorter_first(first: tf.Tensor, second: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Of two texts with as many bytes, the one with the lower byte where they first differ comes first."""
+    excess = tf.strings.length(first) - tf.strings.length(second)
+    tied = tf.where(excess == 0, tf.stack([first, second]), "")
+    width = tf.reduce_max(tf.concat([tf.strings.length(tied[0]), [1]], 0))
+    codes = tf.cast(tf.io.decode_raw(tied, tf.uint8, fixed_length=width), tf.int32)
+    gaps = codes[0] - codes[1]
+    is_first_gap = tf.cumsum(tf.abs(gaps), 1, exclusive=True) == 0
+    swap = excess + tf.reduce_sum(tf.where(is_first_gap, gaps, 0), 1) > 0
+    return tf.where(swap, second, first), tf.where(swap, first, second)

@@ -1,12 +1,10 @@
-"""The steps from text to an answer, in NumPy. Exports ship this file, so it imports nothing from pct_tf."""
+"""The steps before and after the model, in NumPy. Exports ship this file, so it imports nothing from pct_tf."""
 
 import itertools
-import json
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -29,6 +27,19 @@ class Segment(TypedDict, total=False):
     sentence: int
 
 
+class Search(TypedDict):
+    """How a long premise is searched."""
+
+    # The tokens that a question has for the gathered sentences and the claim.
+    room: int
+    # In characters.
+    longest_sentence: int
+    # A sentence is ranked by this many of its first tokens.
+    ranked_tokens: int
+    # The numbers of entailment and of contradiction, or -1, among the model's answers. With them a claim is split.
+    support: list[int] | None
+
+
 class Question(NamedTuple):
     ids: list[int]
     was_cut: bool
@@ -45,11 +56,15 @@ class Asking:
     max_length: int
     # The ids of `pad` and `mask`, and what the tokenizer needs beside its file.
     tokens: Mapping[str, Any]
+    # With none, a long pair is only cut.
+    search: Search | None = None
+    # Whether the shorter text always comes first, so that the pair's order cannot change its answer.
+    symmetric: bool = False
 
     def question(self, encode: Encode, premise: str, hypothesis: str, language: str) -> Question:
         """Tokenize the filled template. If it is too long, cut the longer sentence first and keep the prompt whole."""
         segments = self.templates.get(language) or self.templates[self.source_language]
-        sentences = [premise, hypothesis]
+        sentences = shorter_first(premise, hypothesis) if self.symmetric else [premise, hypothesis]
         if self.strip_final_punctuation:
             sentences = [_without_final_punctuation(text) for text in sentences]
         ids: list[int] = []
@@ -105,43 +120,8 @@ class Deciding:
         return probabilities, ranked.argmax(1)
 
 
-class TextModel:
-    """An export's folder, answering raw text. A subclass computes the logits."""
-
-    def __init__(self, folder: Path) -> None:
-        self.about = json.loads((folder / "pct.json").read_bytes())
-        values = self.about | self.about.get("asking", {})
-        self.asking = Asking(**{each.name: values[each.name] for each in fields(Asking)})
-        self.deciding = Deciding(**{each.name: values[each.name] for each in fields(Deciding) if each.name in values})
-        if (folder / WORDPIECE_FILE).is_file():
-            import tokenizers
-
-            self._encode = wordpiece_encoder(tokenizers.Tokenizer.from_file(str(folder / WORDPIECE_FILE)))
-        else:
-            import sentencepiece
-
-            pieces = sentencepiece.SentencePieceProcessor(model_proto=(folder / SENTENCEPIECE_FILE).read_bytes())
-            self._encode = sentencepiece_encoder(pieces, self.asking.tokens)
-
-    def logits(self, questions: list[list[int]]) -> np.ndarray:
-        """Run the model on the questions' ids. -> [questions, labels]"""
-        raise NotImplementedError
-
-    def question(self, premise: str, hypothesis: str, language: str) -> Question:
-        return self.asking.question(self._encode, premise, hypothesis, self.deciding.language(language))
-
-    def predict(self, pairs: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
-        """Each pair is a premise, a hypothesis and a language. One with a blank sentence gets the label ""."""
-        labels = self.deciding.labels
-        answers = [{"label": "", "probabilities": [0.0] * len(labels), "cut": False} for _ in pairs]
-        asked = [number for number, pair in enumerate(pairs) if not (is_blank(pair[0]) or is_blank(pair[1]))]
-        questions = [self.question(*pairs[number]) for number in asked]
-        languages = [self.deciding.language(pairs[number][2]) for number in asked]
-        decided = self.deciding.decide(self.logits([question.ids for question in questions]), languages)
-        for number, question, probabilities, label in zip(asked, questions, *decided, strict=True):
-            rounded = probabilities.round(7).tolist()
-            answers[number] = {"label": labels[label], "probabilities": rounded, "cut": question.was_cut}
-        return answers
+def shorter_first(*texts: str) -> list[str]:
+    return sorted(texts, key=lambda text: (len(text.encode()), text.encode()))
 
 
 def language_code(text: str, codes: Mapping[str, str]) -> str:

@@ -56,7 +56,7 @@ def make_dataset(
     Each batch is split into `parts`: make that the number of replicas, or a multiple of it to accumulate gradients.
     A TPU and `jit_compile` need `fixed_shapes`.
     """
-    layout = Layout(accumulation=Execution(accumulation=parts).accumulation, fixed_shapes=fixed_shapes)
+    layout = Layout(accumulation=Execution(accumulation=parts).accumulation or 1, fixed_shapes=fixed_shapes)
     setup = _dataset_setup(model, task, prompt, max_length=max_length, batch_size=batch_size, seed=seed)
     options = read_options or ReadOptions()
     table = reader.read_pairs(pairs, setup.task, options) if training else _every_row(pairs, setup.task, options)

@@ -40,11 +40,12 @@ def import_model(
     out: str | Path,
     labels: Sequence[str] | None = None,
     max_length: int | None = None,
+    search: bool = True,
     overwrite: bool = False,
 ) -> Run:
     """Make a run of a `PCTModel`, or of a sequence classifier from a folder or the hub.
 
-    `labels` rename a classifier's own, in their order.
+    `labels` rename a classifier's own, in their order. Without `search`, a long premise is cut.
     """
     folder = RunFolder(out)
     finish_replacement(folder)
@@ -57,7 +58,8 @@ def import_model(
     task, rows = _task(pretrained, labels.split(",") if isinstance(labels, str) else labels)
     usual = min(pretrained.architecture.max_length(pretrained.config), _LONGEST_BY_DEFAULT)
     settings = from_mapping(
-        Settings, {**IMPORTED, "model": str(model), "max_length": usual if max_length is None else max_length}
+        Settings,
+        {**IMPORTED, "model": str(model), "search": search, "max_length": usual if max_length is None else max_length},
     )
     make_setup(task, settings, pretrained)
     record = {
@@ -71,7 +73,9 @@ def import_model(
     with folder.locked():
         weights = _weights(pretrained, rows)
         if not overwrite and folder.state() != "new":
-            if any(folder.record().get(key) != record[key] for key in ("origin", "settings", "task_hash")):
+            if folder.settings() != settings or any(
+                folder.record().get(k) != record[k] for k in ("origin", "task_hash")
+            ):
                 raise _taken(folder)
             if folder.state() == "trained":
                 _check_unchanged(folder, pretrained, weights)

@@ -61,7 +61,7 @@ class Run:
         return read_validation(self._trained.folder)
 
     def predict(self, pairs: Any, *, read_options: ReadOptions | None = None) -> pd.DataFrame:
-        """A row for each input row: `label`, each `probability_NAME`, `problem` if there is no label, and `cut`."""
+        """A row for each input row: `label`, each `probability_NAME`, any `problem`, `cut` and `passages`."""
         return prediction.predict(self._trained, pairs, read_options or ReadOptions())
 
     def evaluate(

@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ from pct_tf.run.validation import announce_doubts, read_validation, write_valida
 from pct_tf.storage import remove_folder
 from pct_tf.tasks import TaskSource
 from pct_tf.training.checkpoints import Progress
+from pct_tf.training.fitting_memory import within_memory
 from pct_tf.training.plan import RunPlan, make_plan
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
         )
     if plan.earlier and plan.earlier.threshold.exists():
         notice(f"the threshold of {plan.earlier.path} fits only its own weights. Set this run's once it is trained.")
-    with _writing(plan) if writes else nullcontext():
+    with _writing(plan) if writes else nullcontext(), ExitStack() as stack:
         devices = start_devices(execution.strategy)
         # These import TensorFlow, which start_devices must be the first to do.
         from pct_tf.run.predictor import Predictor
@@ -105,6 +106,8 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
 
         with devices.strategy.scope():
             classifier = build_classifier()
+        on_cpu = devices.kind == "cpu" and devices.replicas == 1
+        execution = stack.enter_context(within_memory(classifier, data.train, settings, execution, on_cpu))
         if writes:
             folder.begin(
                 plan.task, {**plan.record(data), "needs_class": classifier.needs_class}, plan.training_keys(data)
@@ -118,12 +121,12 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
             progress = trainer.fit()
             progress.seconds = progress.seconds or time.monotonic() - started
             if writes and plan.own_train is not None and (held_out := trainer.held_out()):
-                chose_epoch = settings.keep == "best" and settings.epochs > 0
+                chose_epoch = settings.keep == "best" and progress.step > 0
                 write_validation(folder, held_out, data.train, plan.task.labels, chose_epoch, plan.earlier_keys())
             if trainer.cross_validated:
                 announce_doubts(trainer.cross_validated, plan.task.labels)
             if writes:
-                _finish(plan, classifier, progress, devices)
+                _finish(dataclasses.replace(plan, execution=execution), classifier, progress, devices)
         except BaseException:
             if plan.replaces:
                 notice(

@@ -47,6 +47,11 @@ class Architecture:
     has_token_types: bool = False
 
 
+def search_depth(layers: int) -> int:
+    """Give the layers that the search runs: the fewest after which a word and its translation have like states."""
+    return -(-layers // 3)
+
+
 def module_shapes(config: Config, prefix: str, projections: tuple[str, ...], others: Shapes) -> Shapes:
     """The weight and bias of each of an encoder's layers, and of the `others`, given as their weights' shapes."""
     hidden, inner = config["hidden_size"], config["intermediate_size"]

@@ -9,10 +9,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from pct_tf.backbone.architecture import Config, Encoded
+from pct_tf.backbone.architecture import Config, Encoded, search_depth
 from pct_tf.backbone.tokenizer import SpecialIds
 from pct_tf.models.dropout import Dropout
-from pct_tf.models.int8_table import Int8Table
+from pct_tf.models.export_tables import StandIn
 from pct_tf.models.kernels import add_and_norm, attend, dense, gelu, layer_norm, take
 
 
@@ -32,7 +32,7 @@ class Network:
     stock: Any
     special: SpecialIds
     # While an export is traced, this may stand in for the word embeddings.
-    int8_words: Int8Table | None = None
+    stand_in: StandIn | None = None
 
     @staticmethod
     def build_stock_model(config: Config, lm_head: bool) -> Any:
@@ -75,7 +75,7 @@ class Network:
 
     @property
     def word_embeddings(self) -> tf.Variable:
-        return self.int8_words or self.encoder.embeddings.weight
+        return self.stand_in or self.encoder.embeddings.weight
 
     @property
     def word_bias(self) -> tf.Variable:
@@ -99,19 +99,8 @@ class Network:
         self, input_ids: tf.Tensor, embedded: tf.Tensor, slots: tf.Tensor, dropout: Dropout, dtype: tf.DType, fuse: bool
     ) -> Encoded:
         """Packed input_ids [rows, width], their embeddings, and slots [n] as row * width + column."""
-        how, width = Pass(dropout, dtype, fuse), tf.shape(input_ids)[1]
-        starts = tf.cumsum(tf.cast(input_ids == self.special.start, tf.int32), axis=1)
-        question = tf.where(input_ids == self.special.pad, 0, starts)
-        visible = question[:, :, None] == question[:, None, :]
-
-        passes = [how if layer.trainable else Pass(Dropout(), dtype, fuse) for layer in self.encoder.encoder.layer]
-        states, positions = self._embed(embedded, input_ids, visible, passes[0])
-        states = tf.cast(passes[0].dropout(states), dtype)
-        by_depth = [states]
-        *layers, last = self.encoder.encoder.layer
-        for layer, own in zip(layers, passes, strict=False):
-            states = self._layer(layer, states, self._keys_and_values(layer, states), visible, positions, own)
-            by_depth.append(states)
+        by_depth, visible, positions = self._lower_layers(input_ids, embedded, Pass(dropout, dtype, fuse), depth=-1)
+        states, last, width = by_depth[-1], self.encoder.encoder.layer[-1], tf.shape(input_ids)[1]
 
         # Of the last layer only the slots' states are read, so the other tokens give just keys and values.
         # The number of slots changes from batch to batch, and would be compiled for again and again: no fusing.
@@ -120,6 +109,29 @@ class Network:
         visible = tf.gather(tf.reshape(visible, [-1, 1, width]), slots)
         positions, how = self._positions_at(positions, slots % width), Pass(dropout, dtype, fuse=False)
         return Encoded(tf.squeeze(self._layer(last, states, memory, visible, positions, how), 1), by_depth)
+
+    def search_states(self, input_ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+        """Compute every token's state at `search_depth`. [rows, width] -> float32 [rows, width, hidden]"""
+        embedded, depth = take(self.word_embeddings, input_ids), search_depth(len(self.encoder.encoder.layer))
+        return tf.cast(self._lower_layers(input_ids, embedded, Pass(Dropout(), dtype, False), depth)[0][-1], tf.float32)
+
+    def _lower_layers(
+        self, input_ids: tf.Tensor, embedded: tf.Tensor, how: Pass, depth: int
+    ) -> tuple[list[tf.Tensor], tf.Tensor, Any]:
+        """Give the states before and after each of the first `depth` layers, who sees whom, and the positions."""
+        starts = tf.cumsum(tf.cast(input_ids == self.special.start, tf.int32), axis=1)
+        question = tf.where(input_ids == self.special.pad, 0, starts)
+        visible = question[:, :, None] == question[:, None, :]
+
+        layers = list(self.encoder.encoder.layer)
+        passes = [how if layer.trainable else Pass(Dropout(), how.dtype, how.fuse) for layer in layers]
+        states, positions = self._embed(embedded, input_ids, visible, passes[0])
+        states = tf.cast(passes[0].dropout(states), how.dtype)
+        by_depth = [states]
+        for layer, own in zip(layers[:depth], passes, strict=False):
+            states = self._layer(layer, states, self._keys_and_values(layer, states), visible, positions, own)
+            by_depth.append(states)
+        return by_depth, visible, positions
 
     def _layer(
         self,

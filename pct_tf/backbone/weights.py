@@ -14,6 +14,8 @@ from pct_tf.backbone.pretrained import Pretrained
 
 _LEAVES = {"kernel": "weight", "gamma": "weight", "embeddings": "weight", "beta": "bias"}
 _BLOCK_ROWS = 4096
+# In bytes, as TensorFlow's kernels need it.
+_ALIGNMENT = 64
 
 
 def load_backbone(pretrained: Pretrained, lm_head: bool = True) -> Any:
@@ -62,14 +64,13 @@ def _torch_name(variable_name: str) -> str:
 
 
 def _read_in_blocks(pretrained: Pretrained, key: str) -> tf.Tensor:
-    """TensorFlow holds an array three times over while it converts it, and this one is most of the model."""
+    """Fill an array that TensorFlow takes over as it is. Converting one holds it three times, and this one is large."""
     shape = pretrained.shape(key)
-    with tf.device("CPU:0"):
-        table = tf.raw_ops.Empty(shape=shape, dtype=tf.float32)
-        for start in range(0, shape[0], _BLOCK_ROWS):
-            end = min(start + _BLOCK_ROWS, shape[0])
-            table = tf.raw_ops.InplaceUpdate(x=table, i=tf.range(start, end), v=pretrained.read(key, slice(start, end)))
-    return table
+    space = np.empty(shape[0] * shape[1] + _ALIGNMENT // 4, np.float32)
+    table = space[-space.ctypes.data % _ALIGNMENT // 4 :][: shape[0] * shape[1]].reshape(shape)
+    for rows in (slice(start, min(start + _BLOCK_ROWS, shape[0])) for start in range(0, shape[0], _BLOCK_ROWS)):
+        table[rows] = pretrained.read(key, rows)
+    return tf.experimental.dlpack.from_dlpack(table.__dlpack__())
 
 
 def _transposed(variable_name: str, value: np.ndarray) -> np.ndarray:

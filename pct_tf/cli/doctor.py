@@ -75,4 +75,4 @@ def _findings(arguments: argparse.Namespace) -> Iterator[tuple[str, object]]:
     yield "would use", f"{devices.hardware} in {settings.precision}, because {devices.reason}"
     yield from try_tiny_model(devices, settings.precision)
     if arguments.preset:
-        yield from try_full_size(devices, task, settings, execution.accumulation, arguments.data_dir)
+        yield from try_full_size(devices, task, settings, execution.accumulation or 1, arguments.data_dir)

@@ -10,6 +10,7 @@ from pct_tf.errors import InputError
 from pct_tf.export.exported import Exported
 from pct_tf.export.folders import is_export
 from pct_tf.pairs import check_output_path, write_predictions
+from pct_tf.pairs.page import write_page
 from pct_tf.run.prediction import predict_chunks
 from pct_tf.run.trained import Trained
 
@@ -17,7 +18,11 @@ from pct_tf.run.trained import Trained
 def configure(parser: argparse.ArgumentParser) -> None:
     add_run_argument(parser, or_export=True)
     parser.add_argument("file", metavar="FILE", help="the pairs, or - for standard input")
-    parser.add_argument("--out", metavar="FILE", help="write the input's columns and ours: .csv, .tsv, .jsonl or .xlsx")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        help="write the input's columns and ours: .csv, .tsv, .jsonl or .xlsx; or a page, .html",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the --out file if it exists")
     add_reading_flags(parser)
     parser.set_defaults(handler=run)
@@ -30,21 +35,27 @@ def run(arguments: argparse.Namespace) -> None:
         labels, chunks = exported.task.labels, exported.predict_chunks(arguments.file, read_options(arguments))
     else:
         trained = Trained(arguments.run, arguments.strategy, arguments.method)
-        labels, chunks = trained.task.labels, predict_chunks(trained, arguments.file, read_options(arguments))
+        labels, chunks = (
+            trained.task.labels,
+            predict_chunks(trained, arguments.file, read_options(arguments), hurry=True),
+        )
     if arguments.out:
-        check_output_path(arguments.out)
+        check_output_path(arguments.out, ".html")
         source, out = Path(arguments.file).expanduser(), Path(arguments.out)
         if out.suffix.lower() == ".xlsx" and out.exists() and source.exists() and out.samefile(source):
             raise InputError(
                 f"{out} is the input, and would lose its other sheets and its formulas. Choose another --out."
             )
         refuse_existing(arguments.out, arguments.overwrite)
-        write_predictions(arguments.out, chunks)
+        if out.suffix.lower() == ".html":
+            write_page(out, ((chunk.pairs, results) for chunk, results in chunks))
+        else:
+            write_predictions(out, ((chunk.original, results) for chunk, results in chunks))
         return
     for _, results in chunks:
         lines = []
-        for label, *probabilities, problem, cut in results.itertuples(index=False, name=None):
+        for label, *probabilities, problem, cut, passages in results.itertuples(index=False, name=None):
             answer = {"label": label, "probabilities": dict(zip(labels, probabilities, strict=True))}
-            answer |= {"cut": True} if cut else {}
+            answer |= {name: value for name, value in (("cut", cut), ("passages", passages)) if value}
             lines.append(json.dumps({"label": None, "probabilities": None, "problem": problem} if problem else answer))
         print("\n".join(lines), flush=True)

@@ -1,9 +1,18 @@
 """A prompt's templates in a tokenizer's ids. No TensorFlow."""
 
-from pct_tf.answering.steps import Asking, Segment
+from collections.abc import Sequence
+
+from pct_tf.answering.packing import USUAL_WIDTH
+from pct_tf.answering.steps import Asking, Search, Segment
 from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.errors import InputError, option
 from pct_tf.tasks import Placeholder, Prompt, Template
+
+# What NLI models and fact checkers call the two labels by which a claim's weakest sentence is found.
+SUPPORT = {"entailment", "entailed", "entails", "supported", "supports", "consistent"}
+_CONTRADICTION = {"contradiction", "contradicted", "contradicts", "refuted", "refutes"}
+# With these, a searched question fits a row of 256 tokens.
+_MOST_ROOM, _LONGEST_SENTENCE = 250, 384
 
 
 def make_asking(tokenizer: Tokenizer, prompt: Prompt, source_language: str, max_length: int) -> Asking:
@@ -16,6 +25,22 @@ def make_asking(tokenizer: Tokenizer, prompt: Prompt, source_language: str, max_
                 f"length of {max_length}. Shorten it, or raise {option('max_length')}."
             )
     return Asking(templates, source_language, prompt.strip_final_punctuation, max_length, tokenizer.tokens)
+
+
+def make_search(asking: Asking, answers: Sequence[str]) -> Search:
+    """`answers` are the labels that the model was first trained on."""
+    template = max(sum(len(each.get("ids", ())) for each in segments) for segments in asking.templates.values())
+    support = [
+        next((number for number, label in enumerate(answers) if label.casefold() in names), -1)
+        for names in (SUPPORT, _CONTRADICTION)
+    ]
+    return Search(
+        # Two tokens are spared, since a text can split otherwise beside the template's words.
+        room=min(asking.max_length - template - 2, _MOST_ROOM),
+        longest_sentence=min(max(asking.max_length * 3 // 2, 64), _LONGEST_SENTENCE),
+        ranked_tokens=min(asking.max_length, USUAL_WIDTH) - 2,
+        support=support if support[0] >= 0 else None,
+    )
 
 
 def _segments(tokenizer: Tokenizer, template: Template) -> list[Segment]:

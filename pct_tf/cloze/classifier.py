@@ -7,27 +7,32 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from pct_tf.answering.search import Searcher
 from pct_tf.backbone.pretrained import classifier_config
 from pct_tf.backbone.weights import load_backbone
 from pct_tf.cloze.fine_tune import FineTuneModel
 from pct_tf.cloze.match_fit import MOST_PAIRS, fit_match, fit_share
 from pct_tf.cloze.pct import PCTModel
 from pct_tf.cloze.pipeline import PairedQuestions, build_questions, prediction_batches, question_builder
+from pct_tf.cloze.searching import make_searcher
 from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.cloze.subclass import build_subclass
 from pct_tf.cloze.text_module import ClozeTextModule
 from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.devices.layout import Layout
 from pct_tf.models.batching import Batch, BatchPlan
-from pct_tf.models.classifier import Compute, HeldOut
+from pct_tf.models.classifier import Compute, HeldOut, RunBatch
 from pct_tf.models.kernels import bfloat16_is_faster
 from pct_tf.pairs import sample_evenly, sample_rows
 from pct_tf.progress import notice
 
+# Measured on XLM-R base: for each token, layer and hidden unit, and for each word that the softmax runs over.
+_BYTES_A_UNIT, _BYTES_A_WORD = 108, 24
+
 
 class ClozeClassifier:
     def __init__(self, setup: ClozeSetup, is_trained: bool) -> None:
-        self.setup = setup
+        self.setup, self.label_count = setup, len(setup.task.labels)
         self.builder = question_builder(setup)
         self.model, self.needs_class = self._build_model(is_trained)
         self.model.network.freeze_layers(setup.settings.freeze_layers)
@@ -53,6 +58,20 @@ class ClozeClassifier:
         self._languages.update(pairs["language"].unique())
         return prediction_batches(questions, layout, self.builder.max_length)
 
+    def searcher(self, run: RunBatch, layout: Layout) -> Searcher | None:
+        return make_searcher(self.setup, self.model, run, layout) if self.setup.asking.search else None
+
+    def pair_bytes(self, pairs: pd.DataFrame) -> float:
+        config, settings = self.setup.pretrained.config, self.setup.settings
+        tokens = build_questions(self.setup, self.builder, sample_rows(pairs, 256, 0)).lengths.mean()
+        layers = config["num_hidden_layers"] * (1 - settings.freeze_layers * settings.freeze_embeddings)
+        words = config["vocab_size"] * (settings.method.has_mask and settings.softmax == "vocabulary")
+        question = _BYTES_A_UNIT * tokens * layers * config["hidden_size"] + _BYTES_A_WORD * words
+        return question * getattr(self.model, "view_count", 1)
+
+    def choose_order(self, pairs: pd.DataFrame, compute: Compute) -> None:
+        """A template gives each text its place."""
+
     def prefit(self, pairs: pd.DataFrame, compute: Compute, earlier_pairs: int) -> HeldOut | None:
         return None
 
@@ -62,7 +81,7 @@ class ClozeClassifier:
             return
         if len(pairs) > MOST_PAIRS:
             pairs = (sample_evenly if settings.balance_labels else sample_rows)(pairs, MOST_PAIRS, settings.seed)
-        labels, count = pairs["label"].to_numpy(), len(self.setup.task.labels)
+        labels, count = pairs["label"].to_numpy(), self.label_count
         cloze, scores = np.split(compute("answer_and_match", pairs), [count], axis=1)
         slopes, intercepts = fit_match(scores[:, 0], labels, count, settings.balance_labels)
         fitted = [slopes, intercepts]
@@ -86,8 +105,7 @@ class ClozeClassifier:
         self.model.write_checkpoint(folder, config, pretrained.tokenizer)
 
     def text_module(self, int8_words: bool = False) -> tf.Module:
-        task = self.setup.task
-        return ClozeTextModule(self.model, self.builder, task.source_language, len(task.labels), int8_words)
+        return ClozeTextModule(self.model, self.builder, self.setup, int8_words)
 
     def _build_model(self, is_trained: bool) -> tuple[TransformerModel, bool]:
         """The method's model, and whether it takes a user's class to predict."""

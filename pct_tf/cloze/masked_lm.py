@@ -93,7 +93,7 @@ class MaskedLMModel(TransformerModel):
 
     def _encoded_and_table(self, ids: tf.Tensor, slots: tf.Tensor, dropout: Dropout) -> tuple[Encoded, tf.Tensor]:
         # Soft tokens have the ids -1, -2, ...
-        embedded, table = tied_lookup(self.network.word_embeddings, tf.maximum(ids, 0))
+        embedded, table = tied_lookup(self.network.word_embeddings, ids)
         if self.soft_prompt is not None:
             embedded = tf.where(ids[..., None] < 0, take(self.soft_prompt.vectors(), tf.maximum(-ids - 1, 0)), embedded)
         return self._encode(ids, embedded, slots, dropout), table

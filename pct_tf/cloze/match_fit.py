@@ -1,7 +1,7 @@
 """The weights of the token match: a logistic regression of the labels on one score. No TensorFlow."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, log_softmax
 
 from pct_tf.models.batching import balancing_weights
@@ -38,7 +38,9 @@ def fit_match(
         gradient = features.T @ (np.exp(log_answers) * counts - targets) + penalty * weights
         return (penalty * weights**2).sum() / 2 - (targets * log_answers).sum(), gradient.ravel()
 
-    slopes, intercepts = minimize(objective, np.zeros(2 * label_count), jac=True, method="BFGS").x.reshape(2, -1)
+    slopes, intercepts = scipy.optimize.minimize(
+        objective, np.zeros(2 * label_count), jac=True, method="BFGS"
+    ).x.reshape(2, -1)
     return (slopes / spread).astype(np.float32), (intercepts - slopes * centre / spread).astype(np.float32)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pct_tf.answering.steps import Asking
 from pct_tf.backbone.pretrained import Pretrained
-from pct_tf.cloze.asking import make_asking
+from pct_tf.cloze.asking import make_asking, make_search
 from pct_tf.cloze.sampling import sampling_weights
 from pct_tf.errors import InputError
 from pct_tf.settings.method import Method
@@ -76,13 +76,16 @@ def make_setup(task: Task, settings: Settings, model: str | Path | Pretrained) -
     pretrained = model if isinstance(model, Pretrained) else Pretrained.locate(model)
     if settings.method.has_mask and pretrained is not model:
         pretrained.require_lm_head()
-    asking = checked_asking(task, pretrained, prompt, settings)
+    asking = checked_asking(task, pretrained, prompt, settings, task.labels)
     label_ids = pretrained.tokenizer.label_ids(task.labels, prompt.words) if prompt.words else ()
     return ClozeSetup(task, settings, pretrained, prompt, label_ids, weights, task.labels, asking)
 
 
-def checked_asking(task: Task, pretrained: Pretrained, prompt: Prompt, settings: Settings) -> Asking:
+def checked_asking(
+    task: Task, pretrained: Pretrained, prompt: Prompt, settings: Settings, answers: tuple[str, ...]
+) -> Asking:
     longest = pretrained.architecture.max_length(pretrained.config)
     if settings.max_length > longest:
         raise InputError(f"{settings.model} reads at most {longest} tokens, and max_length is {settings.max_length}.")
-    return make_asking(pretrained.tokenizer, prompt, task.source_language, settings.max_length)
+    asking = make_asking(pretrained.tokenizer, prompt, task.source_language, settings.max_length)
+    return dataclasses.replace(asking, search=make_search(asking, answers)) if settings.search else asking

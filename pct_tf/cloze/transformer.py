@@ -1,7 +1,7 @@
 """What PCT and the fine-tuning baseline share: a backbone, read at one slot of each question."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.backbone.weights import by_torch_name, read_weight, torch_weights
 from pct_tf.errors import InputError
 from pct_tf.models.dropout import Dropout
-from pct_tf.models.int8_table import Int8Table
+from pct_tf.models.export_tables import StandIn
 from pct_tf.models.kernels import cpu_only
 from pct_tf.models.pair_model import PairModel, Tensors
 from pct_tf.storage import replacing, write_json
@@ -51,6 +51,13 @@ class TransformerModel(PairModel):
     def slot_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         """The last layer's state at those slots. [pairs, hidden]"""
         return tf.cast(self.answer(part, dropout)[1].at_slots, tf.float32)
+
+    def logits_and_answers(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """The label logits, and after them those of the labels that the model was first trained on."""
+        return tf.concat([self.label_logits(part, dropout)] * 2, 1)
+
+    def search_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        return self.network.search_states(part["input_ids"], self.precision)
 
     def batch_gradients(self, batch: Tensors, number: tf.Tensor) -> list[tf.Tensor]:
         with self.computing_in(self.step_precision, fuse=True) if self.step_precision else nullcontext():
@@ -97,11 +104,14 @@ class TransformerModel(PairModel):
                 )
             weights[key].assign(values)
 
+    def unfused(self) -> AbstractContextManager[None]:
+        return self.computing_in(self.precision, fuse=False)
+
     @contextmanager
-    def computing_in(self, precision: tf.DType, fuse: bool, words: Int8Table | None = None) -> Iterator[None]:
+    def computing_in(self, precision: tf.DType, fuse: bool, words: StandIn | None = None) -> Iterator[None]:
         """Trace in this precision. In float32 and without `fuse`, any server can run the result."""
         saved = self.fuse, self.precision, self.network
-        self.fuse, self.precision, self.network = self.fuse and fuse, precision, replace(self.network, int8_words=words)
+        self.fuse, self.precision, self.network = self.fuse and fuse, precision, replace(self.network, stand_in=words)
         try:
             yield
         finally:

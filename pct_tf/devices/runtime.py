@@ -10,13 +10,15 @@ import platform
 import re
 import resource
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
 from pct_tf.devices.aborts import explaining_abort
 from pct_tf.errors import InputError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 GPU_ROUTE = (
     "If the TPU will not start, use a GPU: in Colab, choose one under Runtime > Change runtime type and run all "
     "cells again; elsewhere, run the same command on a machine with one."
@@ -116,6 +118,19 @@ def keep_freed_memory() -> None:
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
     libc.mallopt(_M_ARENA_MAX, 1)
+
+
+@contextmanager
+def returning_large_blocks(size: int) -> Iterator[None]:
+    """Undo `keep_freed_memory` for blocks of `size` bytes and more, up to 32 MiB. That is slower, but none pile up."""
+    if is_glibc := platform.libc_ver()[0] == "glibc":
+        for setting, value in ((_M_MMAP_MAX, 65536), (_M_MMAP_THRESHOLD, size)):
+            ctypes.CDLL(None).mallopt(setting, value)
+    try:
+        yield
+    finally:
+        if is_glibc:
+            keep_freed_memory()
 
 
 def release_freed_memory() -> None:

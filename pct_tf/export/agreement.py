@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from pct_tf import demo
 from pct_tf.errors import InputError, option
-from pct_tf.export.folders import MANIFEST, own_files
+from pct_tf.export.folders import MANIFEST, is_litert, own_files
 from pct_tf.export.loaded import load_version
 from pct_tf.export.manifest import read_manifest
 from pct_tf.export.signature_names import INPUTS
@@ -56,11 +57,31 @@ def answers_of(run: Trained, pairs: pd.DataFrame) -> tuple[np.ndarray, np.ndarra
     return answers["label"].fillna("").to_numpy(), probabilities.fillna(0.0).to_numpy()
 
 
+def moved_threshold(run: Trained, ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any] | None:
+    """Derive a wanted precision's threshold for an export, from its probabilities and the run's for the same pairs.
+
+    The run keeps no text of the pairs that chose it, so it is moved along the line that relates the two log-odds.
+    """
+    if not (threshold := run.threshold()) or not threshold.wanted_precision:
+        return None
+    own, is_answered = run.task.labels.index(threshold.label), ours.any(1)
+    before, after = (logit(np.clip(each[is_answered, own], 1e-5, 1 - 1e-5)) for each in (ours, theirs))
+    if len(before) < 2 or not before.std():
+        return None
+    moved = after.mean() + (logit(threshold.probability) - before.mean()) * after.std() / before.std()
+    return {"label": threshold.label, "probability": float(np.clip(expit(moved), 1e-9, 1 - 1e-9))}
+
+
 def record_agreement(run: Trained, version: Path, check: Check) -> None:
     """Load the export as a server would, compare it with the run, and add the figures to its pct.json."""
     model = load_version(version)
     labels, probabilities = answers_of(run, check.pairs)
     outputs = model.predict(check.pairs.to_dict("list"))
+    if is_litert(version) and (rule := moved_threshold(run, probabilities, np.array(outputs["probabilities"]))):
+        write_json(version / MANIFEST, model.manifest | {"threshold": rule})
+        del model
+        model = load_version(version)
+        outputs = model.predict(check.pairs.to_dict("list"))
     moves = np.abs(np.array(outputs["probabilities"]) - probabilities).max(1)
     if not moves.mean() <= _MOST_MEAN_DIFFERENCE:
         raise InputError(

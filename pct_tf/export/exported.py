@@ -13,8 +13,8 @@ from pct_tf.analysis.results import correct_method_name
 from pct_tf.export.folders import TASK, latest_version, own_files
 from pct_tf.export.loaded import LoadedLiteRT, LoadedModel, load_version
 from pct_tf.export.manifest import read_manifest
-from pct_tf.export.signature_names import INPUTS
-from pct_tf.pairs import ReadOptions
+from pct_tf.export.signature_names import INPUTS, PREMISE_LANGUAGE
+from pct_tf.pairs import Chunk, ReadOptions
 from pct_tf.progress import notice, progress_bar
 from pct_tf.run.evaluation import Request
 from pct_tf.run.prediction import Answers, answer_chunks
@@ -32,7 +32,7 @@ class Exported:
         self.manifest = read_manifest(self.path)
         self.task = self._read_task()
 
-    def predict_chunks(self, source: Any, options: ReadOptions) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    def predict_chunks(self, source: Any, options: ReadOptions) -> Iterator[tuple[Chunk, pd.DataFrame]]:
         return answer_chunks(self._answer, self.task, source, options)
 
     def evaluate(self, request: Request) -> dict[str, Any]:
@@ -47,7 +47,9 @@ class Exported:
         if warning := leak_warning(run.get("origin"), test):
             notice(warning)
         with progress_bar("evaluating", total=len(table), unit="pair", smoothing=0.05) as bar:
-            probabilities, labels, _ = self._answer(table, bar.update)
+            probabilities, labels, was_cut, _ = self._answer(table, bar.update)
+        if was_cut is not None and was_cut.any():
+            notice(f"pairs cut to fit {self.manifest['max_length']} tokens: {was_cut.sum():,}.")
         return request.score(self.task, table, labels, probabilities, run=run, test=test, history=[])[1]
 
     @cached_property
@@ -57,14 +59,13 @@ class Exported:
     def _answer(self, pairs: pd.DataFrame, advance: Callable[[int], object]) -> Answers:
         outputs: dict[str, list[Any]] = {}
         for start in range(0, len(pairs), _CHUNK):
-            chunk = pairs[list(INPUTS)][start : start + _CHUNK]
-            for name, values in self._model.answer(chunk.to_dict("list")).items():
+            chunk = pairs[[*INPUTS, PREMISE_LANGUAGE]][start : start + _CHUNK]
+            for name, values in self._model.predict(chunk.to_dict("list")).items():
                 outputs.setdefault(name, []).extend(values)
             advance(len(chunk))
         labels = pd.Index(self.task.labels).get_indexer(outputs["label"])
-        return Answers(
-            np.array(outputs["probabilities"]), labels, np.array(outputs["cut"]) if "cut" in outputs else None
-        )
+        was_cut = np.array(outputs["cut"]) if "cut" in outputs else None
+        return Answers(np.array(outputs["probabilities"]), labels, was_cut, outputs.get("passages", [[]] * len(pairs)))
 
     def _read_task(self) -> Task:
         if "kind" in self.manifest:

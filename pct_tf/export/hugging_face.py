@@ -8,6 +8,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from pct_tf.analysis.results import Result, read_result
+from pct_tf.backbone.architecture import search_depth
 from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, classifier_config
 from pct_tf.cloze.match_fit import match_depth
 from pct_tf.cloze.setup import ClozeSetup
@@ -15,7 +16,7 @@ from pct_tf.devices.runtime import start_tensorflow
 from pct_tf.errors import InputError, option
 from pct_tf.export.folders import MANIFEST
 from pct_tf.export.manifest import describe
-from pct_tf.export.model_card import READ_OUT, model_card
+from pct_tf.export.model_card import READ_OUT, model_card, needs_own_pipeline
 from pct_tf.export.stand_alone import describe_asking, write_predict_code
 from pct_tf.nli.read_out_fit import match_depths, token_rarity
 from pct_tf.progress import notice
@@ -49,13 +50,19 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         "token_match": _token_match(setup),
         "separator": "".join(map(setup.pretrained.tokenizer.piece, setup.pretrained.tokenizer.special.separator)),
         "answers": list(setup.answers),
+        "search_layer": search_depth(setup.pretrained.config["num_hidden_layers"]),
         "read_out_layers": match_depths(setup.pretrained.config["num_hidden_layers"]) if method.reads_out else None,
     }
     results, origin = _current_results(run), run.folder.record().get("origin")
     with creating_folder(path) as folder:
         weights = _weights(run, setup)
         save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
-        write_json(folder / CONFIG, _config(setup, len(weights[setup.pretrained.architecture.word_embeddings])))
+        config = _config(setup, len(weights[setup.pretrained.architecture.word_embeddings]))
+        if needs_own_pipeline(manifest):
+            # With this, transformers runs our pipeline or refuses, and never gives the bare weights' answers.
+            kind = "AutoModelForMaskedLM" if setup.label_ids else "AutoModelForSequenceClassification"
+            config["custom_pipelines"] = {"text-classification": {"impl": "predict.PairPipeline", "pt": [kind]}}
+        write_json(folder / CONFIG, config)
         _write_tokenizer(setup, soft_tokens, folder)
         write_predict_code(setup, "torch_predict", folder)
         write_json(folder / MANIFEST, manifest)
@@ -87,8 +94,7 @@ def _current_results(run: Trained) -> list[Result]:
 
 def _templates(setup: ClozeSetup) -> dict[str, str]:
     """The templates that the method uses to predict."""
-    own, source = setup.settings.templates == "own", setup.task.source_language
-    return {code: str(template) for code, template in setup.prompt.templates.items() if own or code == source}
+    return {code: str(setup.prompt.templates[code]) for code in describe_asking(setup)["templates"]}
 
 
 def _token_match(setup: ClozeSetup) -> dict[str, Any] | None:
@@ -121,7 +127,15 @@ def _weights(run: Trained, setup: ClozeSetup) -> dict[str, np.ndarray]:
 
 
 def _config(setup: ClozeSetup, vocabulary: int) -> dict[str, Any]:
-    dropped = ("_name_or_path", "torch_dtype", "transformers_version", "id2label", "label2id", "legacy")
+    dropped = (
+        "_name_or_path",
+        "torch_dtype",
+        "transformers_version",
+        "id2label",
+        "label2id",
+        "legacy",
+        "custom_pipelines",
+    )
     config = {key: value for key, value in setup.pretrained.config.items() if key not in dropped}
     prefix = setup.pretrained.architecture.class_prefix
     config |= {"architectures": [f"{prefix}ForMaskedLM"], "vocab_size": vocabulary, "dtype": "float32"}

@@ -1,5 +1,6 @@
 """Writing a transformer's run as a LiteRT folder that stands alone."""
 
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,14 +9,16 @@ import pandas as pd
 
 from pct_tf import demo
 from pct_tf.answering.packing import USUAL_WIDTH, lay_out, pack
+from pct_tf.devices.runtime import release_freed_memory, returning_large_blocks
 from pct_tf.errors import import_extra
 from pct_tf.export.agreement import Check, record_agreement
 from pct_tf.export.dockerfiles import for_litert
 from pct_tf.export.folders import LITERT_MODEL
 from pct_tf.export.loaded import litert_digests
 from pct_tf.export.manifest import describe
-from pct_tf.export.stand_alone import describe_asking, write_predict_code
+from pct_tf.export.stand_alone import describe_asking, write_predict_code, write_server
 from pct_tf.export.versions import in_float32, transformer_of, write_description
+from pct_tf.export.word_table import WordTable, write_words
 from pct_tf.progress import notice
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder
@@ -24,32 +27,47 @@ if TYPE_CHECKING:
     from pct_tf.cloze.classifier import ClozeClassifier
 
 # Each costs some seconds of conversion, and spares a short question the work of a wider row.
-_WIDTHS = (32, 64, 96, 128, 256)
+_WIDTHS = (32, 64, 128, 256)
 _ROWS, _TOKENS_A_SLOT = 4, 16
-_EXAMPLE_PAIRS = 48
+_EXAMPLE_PAIRS, _COMMON_TOKENS = 48, 1024
 
 
 def write_litert(run: Trained, path: Path, check: Check) -> Path:
+    """Each step gives back its memory before the next, so that the weights are not held several times over."""
     import_extra("ai_edge_litert", "litert")
     run = in_float32(run)
-    classifier = transformer_of(run)
-    from pct_tf.export.litert_graph import convert
+    setup, shapes = transformer_of(run).setup, row_shapes(run.settings.max_length)
+    from pct_tf.export.litert_graph import convert, save_graph
     from pct_tf.export.litert_int8 import quantize
 
-    setup, shapes = classifier.setup, row_shapes(run.settings.max_length)
     packing = {"shapes": shapes, "usual_row": _one_row(shapes, min(USUAL_WIDTH, run.settings.max_length))}
     with creating_folder(path) as folder:
-        notice("converting for LiteRT, which takes a few minutes for a model of XLM-R base's size.")
-        in_float = convert(classifier.model, shapes, folder)
-        in_int8 = quantize(in_float, setup.pretrained.config["hidden_size"], *example_rows(classifier, shapes))
-        (folder / LITERT_MODEL).write_bytes(in_int8)
+        notice("converting for LiteRT, which takes a minute or two for a model of XLM-R base's size.")
+        _write_words(transformer_of(run), folder)
+        examples = example_rows(transformer_of(run), shapes, WordTable(folder))
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            signatures = save_graph(transformer_of(run).model, shapes, setup.asking.search is not None, scratch)
+            run.unload()
+            with returning_large_blocks(2**20):
+                in_float = convert(scratch, signatures)
+        release_freed_memory()
+        (folder / LITERT_MODEL).write_bytes(quantize(in_float, setup.pretrained.config["hidden_size"], *examples))
+        del in_float
+        release_freed_memory()
         write_predict_code(setup, "litert_predict", folder)
+        write_server(folder)
         manifest = describe(run) | describe_asking(setup) | packing | {"sha256": litert_digests(folder)}
-        write_description(
-            run, folder, "LiteRT int8", for_litert(path.name, setup.pretrained.tokenizer.library), manifest
-        )
+        dockerfile = for_litert(path.name, setup.pretrained.tokenizer.library)
+        write_description(run, folder, "LiteRT int8", dockerfile, manifest)
         record_agreement(run, folder, check)
     return path
+
+
+def _write_words(classifier: "ClozeClassifier", folder: Path) -> None:
+    table, setup = np.asarray(classifier.model.network.word_embeddings.read_value()), classifier.setup
+    templates = [token for each in setup.asking.templates.values() for part in each for token in part.get("ids", ())]
+    common = np.argsort(setup.pretrained.tokenizer.surprisals(len(table)), kind="stable")[:_COMMON_TOKENS]
+    write_words(table, [*common, *(token for token in templates if token >= 0)], folder)
 
 
 def row_shapes(max_length: int) -> list[dict[str, Any]]:
@@ -58,6 +76,7 @@ def row_shapes(max_length: int) -> list[dict[str, Any]]:
     def shape(rows: int, width: int) -> dict[str, Any]:
         # A slot costs time even when it is empty, and a row seldom fills its own, so several rows get half as many.
         slots = max(min(width, USUAL_WIDTH) // _TOKENS_A_SLOT, 1) * max(rows // 2, 1)
+        slots = 1 if width >= 2 * USUAL_WIDTH else slots  # such a row holds one long question
         return {"name": f"{rows}_by_{width}", "rows": rows, "width": width, "slots": slots}
 
     widths = [*(width for width in _WIDTHS if width < max_length), max_length]
@@ -69,7 +88,7 @@ def _one_row(shapes: list[dict[str, Any]], width: int) -> dict[str, Any]:
 
 
 def example_rows(
-    classifier: "ClozeClassifier", shapes: list[dict[str, Any]]
+    classifier: "ClozeClassifier", shapes: list[dict[str, Any]], words: WordTable
 ) -> tuple[str, list[dict[str, np.ndarray]]]:
     """A signature, and rows for it of the demo's pairs. The user's own would leave a trace in the export."""
     from pct_tf.cloze.pipeline import build_questions
@@ -80,5 +99,6 @@ def example_rows(
     shape, examples = _one_row(shapes, needed), []
     for row in pack(questions.lengths.tolist(), shape["width"]):
         ids, starts = lay_out([questions[n] for n in row], [range(len(row))], (1, shape["width"]), questions.pad)
-        examples.append({"input_ids": ids, "slots": np.resize(starts + questions.slots[row], shape["slots"])})
+        slots = np.resize(starts + questions.slots[row], shape["slots"])
+        examples.append({"input_ids": ids, "embedded": words.rows(np.maximum(ids[0], 0))[None], "slots": slots})
     return shape["name"], examples

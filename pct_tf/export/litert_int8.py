@@ -5,16 +5,18 @@ layer's input is first centred and evened out, and its weights and bias make up 
 The converter's own option lacks this, and also rounds the positions and a read-out, each table on a single scale.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import flatbuffers
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
 
-from pct_tf.models.int8_table import in_eight_bits
+from pct_tf.models.export_tables import in_eight_bits
 
 # The version of FULLY_CONNECTED that has a scale for each row of its weights.
 _SCALE_FOR_EACH_ROW = 12
@@ -27,13 +29,34 @@ class _Balance(NamedTuple):
     spread: np.ndarray
 
 
-def quantize(content: bytes, hidden: int, signature: str, examples: Sequence[dict[str, np.ndarray]]) -> bytes:
+def quantize(content: bytes, hidden: int, signature: str, examples: Sequence[dict[str, np.ndarray]]) -> bytearray:
     """`examples` are inputs of `signature`, on which each layer's usual input is measured."""
     file = _File(content, hidden)
     balances = _measure(file, content, signature, examples)
+    twins = _twins(file, balances)
     for graph in file.model.subgraphs:
-        _rewrite(file, graph, balances)
-    return flatbuffer_utils.convert_object_to_bytearray(file.model)
+        _rewrite(file, graph, balances, twins)
+        for tensor in graph.tensors:
+            tensor.name = ""  # these take megabytes, and a signature has names of its own
+    builder = _SharingBuilder(len(content) // 2)
+    builder.Finish(file.model.Pack(builder), file_identifier=b"TFL3")
+    return builder.Output()
+
+
+class _SharingBuilder(flatbuffers.Builder):
+    """Writes equal vectors once. Every signature repeats each layer's scales."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self._offsets: dict[tuple[str, bytes], int] = {}
+
+    def CreateNumpyVector(self, values: np.ndarray) -> int:
+        if values.dtype == np.uint8:  # a buffer, which must start at a multiple of 16
+            self.Prep(16, values.size)
+            return super().CreateNumpyVector(values)
+        if (key := (values.dtype.str, values.tobytes())) not in self._offsets:
+            self._offsets[key] = super().CreateNumpyVector(values)
+        return self._offsets[key]
 
 
 class _File:
@@ -124,11 +147,26 @@ def _measure(file: _File, content: bytes, signature: str, examples: Sequence[Any
     return balances
 
 
-def _rewrite(file: _File, graph: Any, balances: dict[int, _Balance]) -> None:
+def _twins(file: _File, balances: dict[int, _Balance]) -> dict[int, tuple[int, np.ndarray]]:
+    """Find for a layer that was not measured one that has its weights, but for a factor on each column.
+
+    DeBERTa projects states and distances alike, and the converter folds a layer norm into the first of the two.
+    """
+    layers = {each.buffer: file.values(each) for graph in file.model.subgraphs for _, each in file.dense_layers(graph)}
+    twins = {}
+    for own, other in itertools.product(layers.keys() - balances.keys(), balances):
+        ours, theirs = layers[own][:16], layers[other][:16]
+        if layers[own].shape == layers[other].shape:
+            factors = (ours * theirs).sum(0) / (np.square(theirs).sum(0) + 1e-30)
+            if np.allclose(theirs * factors, ours, rtol=1e-3, atol=1e-7):
+                twins[own] = other, factors
+    return twins
+
+
+def _rewrite(file: _File, graph: Any, balances: dict[int, _Balance], twins: dict[int, tuple[int, np.ndarray]]) -> None:
     balanced: dict[tuple[int, int], int] = {}
-    for operator, weights in file.dense_layers(graph):
-        # A layer that only wide rows have, as DeBERTa's projections of distances, was not measured.
-        if balance := balances.get(weights.buffer):
+    for operator, weights, buffer in [(*layer, layer[1].buffer) for layer in file.dense_layers(graph)]:
+        if balance := balances.get(buffer):
             source, kernel, bias = map(int, operator.inputs)
             key = source, id(balance)
             if key not in balanced:
@@ -136,6 +174,10 @@ def _rewrite(file: _File, graph: Any, balances: dict[int, _Balance]) -> None:
                 balanced[key] = file.insert(graph, operator, "Mul", centred, 1 / balance.spread)
             shifted = file.values(weights) @ balance.centre + (file.values(graph.tensors[bias]) if bias >= 0 else 0.0)
             operator.inputs = [balanced[key], kernel, file.add_tensor(graph, shifted.shape, shifted)]
+        elif twin := twins.get(buffer):
+            (source, *others), balance = map(int, operator.inputs), balances[twin[0]]
+            operator.inputs = [file.insert(graph, operator, "Mul", source, twin[1] / balance.spread), *others]
+            file.model.buffers[buffer].data, weights.buffer = None, twin[0]
         steps = file.round_weights(weights, balance)
         weights.type, weights.quantization = schema.TensorType.INT8, schema.QuantizationParametersT()
         weights.quantization.scale, weights.quantization.zeroPoint = steps, np.zeros(len(steps), np.int64)

@@ -10,10 +10,12 @@ from pct_tf.devices.runtime import start_tensorflow, usable_cores
 from pct_tf.errors import InputError, import_extra
 from pct_tf.export.folders import GRAPH, LITERT_MODEL, is_litert
 from pct_tf.export.manifest import read_manifest
-from pct_tf.export.signature_names import INPUTS, OUTPUTS, SIGNATURE, Columns
+from pct_tf.export.signature_names import INPUTS, OUTPUTS, PREMISE_LANGUAGE, SIGNATURE, TWO_LANGUAGES, Columns
+from pct_tf.export.word_table import CODES_FILE, SCALES_FILE
 
 # A call is a few rows of tokens, which is too little work to share among many threads.
 MOST_THREADS = 8
+_CHECKED = (LITERT_MODEL, CODES_FILE, SCALES_FILE, SENTENCEPIECE_FILE, WORDPIECE_FILE)
 
 
 def load_version(path: Path, threads: int | None = None) -> "LoadedModel | LoadedLiteRT":
@@ -22,7 +24,7 @@ def load_version(path: Path, threads: int | None = None) -> "LoadedModel | Loade
 
 def litert_digests(path: Path) -> dict[str, str]:
     digests = {}
-    for each in filter(Path.is_file, (path / name for name in (LITERT_MODEL, SENTENCEPIECE_FILE, WORDPIECE_FILE))):
+    for each in filter(Path.is_file, (path / name for name in _CHECKED)):
         with each.open("rb") as file:
             digests[each.name] = hashlib.file_digest(file, "sha256").hexdigest()
     return digests
@@ -48,13 +50,9 @@ class LoadedLiteRT:
         except (KeyError, RuntimeError, ValueError) as error:
             raise InputError(f"{path} cannot be loaded ({error!r}). {way_out}") from error
 
-    def answer(self, columns: Columns) -> Columns:
-        """As `predict`, and whether each pair was `cut`."""
-        answers = self._model.predict(list(zip(*(columns[name] for name in INPUTS), strict=True)))
-        return {name: [answer[name] for answer in answers] for name in (*OUTPUTS, "cut")}
-
     def predict(self, columns: Columns) -> Columns:
-        return {name: values for name, values in self.answer(columns).items() if name in OUTPUTS}
+        answers = self._model.predict(list(zip(*(columns[name] for name in INPUTS), strict=True)))
+        return {name: [answer[name] for answer in answers] for name in OUTPUTS}
 
 
 class LoadedModel:
@@ -77,20 +75,22 @@ class LoadedModel:
         self.tensor_names = {name: tensor.name for name, tensor in {**signature.inputs, **signature.outputs}.items()}
 
     def predict(self, columns: Columns) -> Columns:
+        """Give the outputs that this version has, with no filling among the passages."""
         import tensorflow as tf
 
+        in_two = PREMISE_LANGUAGE in columns and TWO_LANGUAGES in self._module.signatures
         try:
-            inputs = {name: tf.constant(columns[name], tf.string) for name in INPUTS}
-            outputs = self._module.signatures[SIGNATURE](**inputs)
+            inputs = {name: tf.constant(columns[name], tf.string) for name in (*INPUTS, *[PREMISE_LANGUAGE] * in_two)}
+            outputs = self._module.signatures[TWO_LANGUAGES if in_two else SIGNATURE](**inputs)
         except tf.errors.InvalidArgumentError as error:
             # The graph refuses input by assertions, whose messages TensorFlow buries in a stack trace.
             if not (refusal := error.message.partition("assertion failed: [")[2]):
                 raise
             raise InputError(refusal.partition("]")[0] + ".") from error
-        return {
-            "label": [label.decode() for label in outputs["label"].numpy()],
-            "probabilities": outputs["probabilities"].numpy().astype(float).round(7).tolist(),
+        as_lists = {
+            "label": lambda values: [label.decode() for label in values],
+            "probabilities": lambda values: values.astype(float).round(7).tolist(),
+            "cut": lambda values: values.tolist(),
+            "passages": lambda values: [spans[spans[:, 0] >= 0].tolist() for spans in values],
         }
-
-    # Its graph does not say which pairs were cut.
-    answer = predict
+        return {name: as_lists[name](outputs[name].numpy()) for name in OUTPUTS if name in outputs}

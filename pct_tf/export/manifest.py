@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pct_tf.run.trained import Trained
 
 # docs/formats.md lists what each version adds.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def describe(run: "Trained") -> dict[str, Any]:

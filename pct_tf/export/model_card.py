@@ -19,6 +19,11 @@ print(model.predict([("Il pleut.", "Il fait beau.", "fr")]))
 """
 
 
+def needs_own_pipeline(manifest: dict[str, Any]) -> bool:
+    """Whether the weights alone would answer a short pair otherwise than the run."""
+    return any(manifest.get(key) for key in ("label_ids", "read_out_layers", "offsets", "threshold"))
+
+
 def model_card(
     manifest: dict[str, Any],
     method: Method,
@@ -44,6 +49,10 @@ def model_card(
         else f"trained by pct-tf with {method.description}"
     )
     offsets = [(_code(code), *(f"{x:+.3f}" for x in row)) for code, row in manifest["offsets"].items()]
+    searches = manifest.get("asking", {}).get("search")
+    long_pair = (
+        "searched, and its answer has the `passages` that were read" if searches else "cut, and its answer says so"
+    )
     sections = [
         "\n".join(["---", *header, "---"]),
         f"# Sentence-pair model for {_code(manifest['task'])}",
@@ -52,7 +61,10 @@ def model_card(
         "## Use",
         "In this folder, or its copy from `hf download`, with `torch`, `transformers` and `sentencepiece` installed:",
         f"```python\n{_EXAMPLE}```",
-        f"A pair of more than {manifest['max_length']} tokens is cut, and its answer says so.",
+        f"A pair of more than {manifest['max_length']} tokens is {long_pair}. "
+        f'`pipeline("text-classification", "."{", trust_remote_code=True" * needs_own_pipeline(manifest)})` takes '
+        'pairs as `{"text": ..., "text_pair": ...}`'
+        + ("." if needs_own_pipeline(manifest) else ", if they are no longer."),
         "## Templates",
         _table(["language", "template"], [map(_code, item) for item in manifest["templates"].items()]),
         f"Any other language is asked in the template of {_code(manifest['source_language'])}.",
@@ -70,7 +82,7 @@ def model_card(
         sections += [
             "## Read-out",
             f"**The model alone answers {', '.join(map(_code, manifest['answers']))}.** This task's labels come from "
-            f"the linear layer in `{READ_OUT}`, so use the code above, and not a `pipeline`.",
+            f"the linear layer in `{READ_OUT}`, which the code above adds.",
         ]
     if threshold := manifest.get("threshold"):
         sections += [

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError
-from pct_tf.export.agreement import Check, answers_of, record_agreement
+from pct_tf.export.agreement import Check, answers_of, moved_threshold, record_agreement
 from pct_tf.export.dockerfiles import for_saved_model
 from pct_tf.export.folders import EXTRA_ASSETS
 from pct_tf.export.loaded import LoadedModel
@@ -40,15 +41,20 @@ def write_saved_model(run: Trained, path: Path, int8_check: Check | None = None)
     from pct_tf.export.warm_up import write_warm_up
 
     source = run.task.source_language
-    servable = Servable(module, run.deciding(), ask_in_source=run.settings.templates == "source")
+    deciding, asking = run.deciding(), (run.settings.templates == "source", run.settings.method.is_lexical)
+    servable = Servable(module, deciding, *asking)
+    if int8_check and deciding.threshold:
+        outputs = servable.signatures_by_name[SIGNATURE](*(int8_check.pairs[name].tolist() for name in INPUTS))
+        if rule := moved_threshold(run, answers_of(run, int8_check.pairs)[1], outputs["probabilities"].numpy()):
+            servable, manifest["threshold"] = Servable(module, replace(deciding, threshold=rule), *asking), rule
     # A word-vector model refuses a language that it has no vectors for, so of those only known ones are tried.
     templates = [] if run.settings.method.is_lexical else run.task.prompt(run.settings.prompt).templates
     probes = _probes([*dict.fromkeys([source, *templates, *manifest["offsets"]])], run.settings.max_length)
     with creating_folder(path) as folder:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(servable, str(folder), {SIGNATURE: servable.predict}, options)
+        tf.saved_model.save(servable, str(folder), dict(servable.signatures_by_name), options)
         kind = "SavedModel with int8 embeddings" if int8_check else "SavedModel"
-        write_description(run, folder, kind, for_saved_model(path.name, tf.__version__), manifest)
+        write_description(run, folder, kind, for_saved_model(path.name), manifest)
         write_warm_up(
             folder / EXTRA_ASSETS, [{name: texts[:count] for name, texts in probes.items()} for count in (1, 8)]
         )
@@ -62,7 +68,11 @@ def write_saved_model(run: Trained, path: Path, int8_check: Check | None = None)
 def _probes(languages: Sequence[str], max_length: int) -> Columns:
     """A pair in each language, and then one with no language, an over-long one and a blank one."""
     rows = [(*pair, f"{code.upper()}-x") for code, pair in zip(languages, itertools.cycle(_PAIRS))]
-    rows += [(*_PAIRS[2], ""), ("It rains, " * max_length, "It is wet.", languages[-1]), (" ", "It is wet.", "")]
+    rows += [
+        (*_PAIRS[2], ""),
+        ("It rains, " * min(max_length, 512), "It is wet.", languages[-1]),
+        (" ", "It is wet.", ""),
+    ]
     return {name: list(texts) for name, texts in zip(INPUTS, zip(*rows, strict=True), strict=True)}
 
 

@@ -1,38 +1,55 @@
-"""The SavedModel's one function: raw text to answers."""
+"""The SavedModel's function: raw text to answers."""
 
 import tensorflow as tf
 
 from pct_tf.answering import graph_deciding
 from pct_tf.answering.steps import Deciding
-from pct_tf.export.signature_names import INPUTS
+from pct_tf.export.signature_names import INPUTS, PREMISE_LANGUAGE, SIGNATURE, TWO_LANGUAGES
 
 
 class Servable(tf.Module):
     """`text_module` is a Classifier's. With `ask_in_source`, a pair's language chooses only its offset."""
 
-    def __init__(self, text_module: tf.Module, deciding: Deciding, ask_in_source: bool) -> None:
+    def __init__(self, text_module: tf.Module, deciding: Deciding, ask_in_source: bool, two_languages: bool) -> None:
         super().__init__()
         self.text_module = text_module
 
-        def predict(premise: tf.Tensor, hypothesis: tf.Tensor, language: tf.Tensor) -> dict[str, tf.Tensor]:
-            """Three string vectors -> `label` [pairs] and `probabilities` [pairs, labels]"""
-            count = tf.size(premise)
-            same = (tf.size(hypothesis) == count) & (tf.size(language) == count)
+        def answer(*columns: tf.Tensor) -> dict[str, tf.Tensor]:
+            count = tf.size(columns[0])
+            same = tf.reduce_all([tf.size(column) == count for column in columns])
             with tf.control_dependencies([tf.Assert(same, ["premise, hypothesis and language differ in length"])]):
-                columns = tf.identity_n([premise, hypothesis, language])
+                columns = tf.identity_n(list(columns))
             blank = graph_deciding.is_blank(columns[0]) | graph_deciding.is_blank(columns[1])
             rows = tf.cast(tf.where(~blank), tf.int32)  # [answered, 1]
-            premise, hypothesis, language = (tf.gather(column, rows[:, 0]) for column in columns)
+            premise, hypothesis, *texts = (tf.gather(column, rows[:, 0]) for column in columns)
 
-            language = graph_deciding.languages(deciding, language)
+            language = graph_deciding.languages(deciding, texts[0])
+            of_premise = graph_deciding.languages(deciding, tf.where(texts[-1] == "", texts[0], texts[-1]))
             asked = tf.fill(tf.shape(language), deciding.source_language) if ask_in_source else language
-            probabilities, labels = graph_deciding.decide(deciding, text_module(premise, hypothesis, asked), language)
+            logits, was_cut, passages = text_module(premise, hypothesis, asked, of_premise)
+            probabilities, labels = graph_deciding.decide(deciding, logits, language)
 
             # A pair with a blank sentence keeps its place, with an empty label and probabilities of 0.
             return {
                 "label": tf.gather(tf.constant(["", *deciding.labels]), tf.scatter_nd(rows, labels + 1, [count])),
                 "probabilities": tf.scatter_nd(rows, probabilities, [count, len(deciding.labels)]),
+                "cut": tf.scatter_nd(rows, tf.cast(was_cut, tf.int32), [count]) > 0,
+                "passages": _by_pair(tf.gather(rows[:, 0], passages[:, 0]), passages[:, 1:], count),
             }
 
-        inputs = [tf.TensorSpec([None], tf.string, name) for name in INPUTS]
-        self.predict = tf.function(predict, input_signature=inputs, autograph=False)
+        self.signatures_by_name = {
+            signature: tf.function(
+                answer, input_signature=[tf.TensorSpec([None], tf.string, name) for name in names], autograph=False
+            )
+            for signature, names in ((SIGNATURE, INPUTS), (TWO_LANGUAGES, (*INPUTS, PREMISE_LANGUAGE)))
+            if signature == SIGNATURE or two_languages
+        }
+
+
+def _by_pair(pairs: tf.Tensor, spans: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Lay spans out as [count, the most of one pair, 2], filled with -1. Each pair's spans come together."""
+    places = tf.range(tf.size(pairs))
+    places -= tf.gather(tf.math.unsorted_segment_min(places, pairs, count), pairs)
+    # Never empty, since TensorFlow Serving's JSON has no form for a tensor with an inner size of 0.
+    most = tf.reduce_max(tf.concat([places, [0]], 0)) + 1
+    return tf.tensor_scatter_nd_update(tf.fill([count, most, 2], -1), tf.stack([pairs, places], 1), spans)

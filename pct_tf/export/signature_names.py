@@ -4,6 +4,8 @@ from typing import Any
 
 SIGNATURE = "serving_default"
 INPUTS = ("premise", "hypothesis", "language")
-OUTPUTS = ("label", "probabilities")
+OUTPUTS = ("label", "probabilities", "cut", "passages")
+# A word-vector SavedModel's second signature, which takes this input too.
+TWO_LANGUAGES, PREMISE_LANGUAGE = "two_languages", "premise_language"
 # The model's inputs or outputs by name, each with a value for every pair.
 Columns = dict[str, list[Any]]

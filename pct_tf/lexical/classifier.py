@@ -15,7 +15,7 @@ from pct_tf.lexical.lookup import LexicalTextModule, WordLookup
 from pct_tf.lexical.networks import NETWORKS
 from pct_tf.lexical.table import FIRST_WORD_ROW, VectorTable
 from pct_tf.models.batching import Batch, BatchPlan
-from pct_tf.models.classifier import Compute
+from pct_tf.models.classifier import Compute, RunBatch
 from pct_tf.progress import notice
 from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Task
@@ -32,7 +32,7 @@ class LexicalClassifier:
     def __init__(
         self, task: Task, settings: Settings, table: VectorTable, weights: dict[str, np.ndarray] | None
     ) -> None:
-        self._task, self._settings, self._words = task, settings, table.words
+        self.label_count, self._settings, self._words = len(task.labels), settings, table.words
         self.lookup = WordLookup(table.words)
         self.model = NETWORKS[settings.method.kind](
             table.matrix,
@@ -59,6 +59,15 @@ class LexicalClassifier:
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
         return batches.prediction_batches(self._encode(pairs), layout, self._settings.max_length)
 
+    def searcher(self, run: RunBatch, layout: Layout) -> None:
+        """A long text is cut."""
+
+    def pair_bytes(self, pairs: pd.DataFrame) -> float:
+        return 200.0 * self._settings.max_length * self._settings.hidden_size
+
+    def choose_order(self, pairs: pd.DataFrame, compute: Compute) -> None:
+        """The network reads each text in its place."""
+
     def prefit(self, pairs: pd.DataFrame, compute: Compute, earlier_pairs: int) -> None:
         """The optimizer learns every weight."""
 
@@ -82,8 +91,7 @@ class LexicalClassifier:
         stored.write(folder, stored.Stored(table, weights, self._settings.vectors, self._settings.hidden_size))
 
     def text_module(self) -> tf.Module:
-        source, max_length = self._task.source_language, self._settings.max_length
-        return LexicalTextModule(self.model, self.lookup, list(self._words), source, max_length)
+        return LexicalTextModule(self.model, self.lookup, list(self._words), self._settings.max_length)
 
     def _encode(self, pairs: pd.DataFrame) -> batches.Pairs:
         if missing := sorted({*pairs["language"].unique(), *pairs["premise_language"].unique()} - set(self._words)):

@@ -31,27 +31,27 @@ class WordLookup(tf.Module):
 
 
 class LexicalTextModule(tf.Module):
-    """Raw pairs to label logits. Both sentences are read in the one `language`."""
+    """Raw pairs to label logits. Each sentence is read in its own language."""
 
-    def __init__(
-        self, model: PairModel, lookup: WordLookup, languages: Sequence[str], source_language: str, max_length: int
-    ) -> None:
+    def __init__(self, model: PairModel, lookup: WordLookup, languages: Sequence[str], max_length: int) -> None:
         super().__init__()
         self.lookup = lookup
         # The variables are tracked, and the model is not: saving it would trace every Keras layer again.
         self.model_variables = [model.table, *model.trainable_variables]
         self._label_logits = model.label_logits
-        self._languages, self._source_language, self._max_length = tuple(languages), source_language, max_length
+        self._languages, self._max_length = tuple(languages), max_length
 
-    def __call__(self, premise: tf.Tensor, hypothesis: tf.Tensor, language: tf.Tensor) -> tf.Tensor:
-        language = tf.where(language == "", self._source_language, language)
-        known = tf.reduce_all(tf.reduce_any(language[:, None] == tf.constant(list(self._languages)), axis=1))
+    def __call__(self, *columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        premise, hypothesis, language, premise_language = columns
+        codes = tf.concat([language, premise_language], 0)
+        known = tf.reduce_all(tf.reduce_any(codes[:, None] == tf.constant(list(self._languages)), axis=1))
         check = tf.debugging.Assert(known, [f"this model has word vectors only for {', '.join(self._languages)}"])
         with tf.control_dependencies([check]):
-            part = {"premise": self._ids(premise, language), "hypothesis": self._ids(hypothesis, language)}
-        return self._label_logits(part, Dropout())[:-1]
+            words = {"premise": self.lookup(premise, premise_language), "hypothesis": self.lookup(hypothesis, language)}
+        was_cut = tf.maximum(*(each.row_lengths() for each in words.values())) > self._max_length
+        logits = self._label_logits({name: self._padded(each) for name, each in words.items()}, Dropout())[:-1]
+        return logits, was_cut, tf.zeros([0, 3], tf.int32)
 
-    def _ids(self, texts: tf.Tensor, language: tf.Tensor) -> tf.Tensor:
+    def _padded(self, words: tf.RaggedTensor) -> tf.Tensor:
         """With one more row and column of padding, since an LSTM refuses an empty batch or sentence."""
-        ids = self.lookup(texts, language)[:, : self._max_length].to_tensor(PADDING)
-        return tf.pad(ids, [[0, 1], [0, 1]], constant_values=PADDING)
+        return tf.pad(words[:, : self._max_length].to_tensor(PADDING), [[0, 1], [0, 1]], constant_values=PADDING)

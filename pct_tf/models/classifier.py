@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
+from pct_tf.answering.search import Searcher
 from pct_tf.devices.layout import Layout
 from pct_tf.models.batching import Batch, BatchPlan
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 # `Predictor.compute`
 Compute = Callable[[str, pd.DataFrame], np.ndarray]
+# From the name of a model's function and one batch to that function's result.
+RunBatch = Callable[[str, Batch], np.ndarray]
 
 
 class HeldOut(NamedTuple):
@@ -34,6 +37,7 @@ class Classifier(Protocol):
 
     # True if the model is a user's subclass that changes prediction, so that the run cannot be opened without it.
     needs_class: bool
+    label_count: int
     # For each pair of the latest table given to `prediction_batches`, whether it was too long to be read whole.
     was_cut: np.ndarray
 
@@ -47,6 +51,15 @@ class Classifier(Protocol):
 
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
         """Batches of `layout.replicas` parts, each with its pairs' row numbers: [parts, places], padded with FILLER."""
+
+    def searcher(self, run: RunBatch, layout: Layout) -> Searcher | None:
+        """Make what searches long premises, if this classifier does."""
+
+    def pair_bytes(self, pairs: pd.DataFrame) -> float:
+        """Estimate what the forward pass of one of these training pairs keeps for the backward one."""
+
+    def choose_order(self, pairs: pd.DataFrame, compute: Compute) -> None:
+        """Learn from the training pairs whether the order of their two texts counts."""
 
     def prefit(self, pairs: pd.DataFrame, compute: Compute, earlier_pairs: int) -> HeldOut | None:
         """Fit what needs no optimizer before the first step, and give any cross-validated answers that this made.
@@ -66,6 +79,7 @@ class Classifier(Protocol):
     def text_module(self) -> "tf.Module":
         """For the SavedModel: a module that tracks all it uses, and is called inside a tf.function.
 
-        module(premise, hypothesis, language) takes three string vectors of one length, perhaps 0, and gives float32
-        label logits [pairs, labels]. Language codes come normalised, and may be empty or unknown.
+        module(premise, hypothesis, language, premise_language) takes string vectors of one length, perhaps 0. Language
+        codes come normalised, and may be unknown. It gives float32 label logits [pairs, labels], whether each pair was
+        cut, and the passages [n, 3]: a pair's number, a start and an end.
         """

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from pct_tf.devices.runtime import cpu_has_bfloat16
 from pct_tf.models.dropout import drop
-from pct_tf.models.int8_table import Int8Table
+from pct_tf.models.export_tables import StandIn
 
 
 def cpu_only() -> bool:
@@ -123,7 +123,7 @@ def mix(shares: tf.Tensor, values: tf.Tensor, *, like: tf.Tensor) -> tf.Tensor:
 
 def take(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     """`tf.gather`, with a dense gradient as a TPU needs."""
-    if isinstance(table, Int8Table):
+    if isinstance(table, StandIn):
         return table.rows(indices)
 
     @tf.custom_gradient
@@ -136,12 +136,13 @@ def take(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
 
 
 def tied_lookup(table: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The embeddings of `ids`, and the table again for the output layer.
+    """The embeddings of `ids`, and the table again for the output layer. A soft token's negative id reads row 0.
 
     The looked-up rows' gradient is added in place to the output layer's, so a second table-sized one is never made.
     """
-    if isinstance(table, Int8Table):
+    if isinstance(table, StandIn):
         return table.rows(ids), table
+    ids = tf.maximum(ids, 0)
 
     @tf.custom_gradient
     def lookup(table: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable[..., tf.Tensor]]:

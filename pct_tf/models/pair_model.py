@@ -1,6 +1,7 @@
 """The Keras model that every method extends: one training step for any number of devices and micro-batches."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import tensorflow as tf
@@ -36,6 +37,10 @@ class PairModel(keras.Model):
         """Compute each of `loss_names` as [pairs], of which `loss` is minimised, and the label logits."""
         logits = self.label_logits(part, dropout)
         return {"loss": cross_entropy(answer_distribution(logits), part["labels"])}, logits
+
+    def unfused(self) -> AbstractContextManager[None]:
+        """Within the block, nothing is compiled."""
+        return nullcontext()
 
     @property
     def fitted_variables(self) -> list[tf.Variable]:

@@ -39,7 +39,7 @@ class NliModel(TransformerModel):
             dropout_rate=base.dropout_rate,
             seed=base.seed,
         )
-        self.base, self.rarity = base, rarity
+        self.base, self.rarity, self.answer_count = base, rarity, answers
         self.read_out = ReadOut(feature_count(answers, base.backbone.config.hidden_size), labels)
 
     @property
@@ -55,6 +55,13 @@ class NliModel(TransformerModel):
 
     def answer(self, part: Tensors, dropout: Dropout) -> tuple[tf.Tensor, Encoded]:
         return self.base.answer(part, dropout)
+
+    def search_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        return self.base.search_states(part, dropout)
+
+    def logits_and_answers(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        features = self.features(part, dropout)
+        return tf.concat([self.read_out.logits(features), features[:, : self.answer_count]], 1)
 
     def features(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         return pair_features(*self.answer(part, dropout), part, self.network.special, tf.constant(self.rarity))

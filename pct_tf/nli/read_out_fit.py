@@ -3,15 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import log_softmax
 
 from pct_tf.backbone.pretrained import Pretrained
 from pct_tf.models.batching import balancing_weights
 from pct_tf.models.discriminant import cross_validate, fit_discriminant
 
-# The fit's cost grows with the cube of this. More pairs teach the model through fine-tuning.
-MOST_PAIRS = 2000
 FOLDS = 10
 _MATCH_FEATURES = 5
 _RIDGE = 24.0
@@ -91,5 +89,5 @@ def _fit_confidence(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.n
     def loss(values: np.ndarray) -> float:
         return -weights @ np.sum(targets * log_softmax(values[0] * (logits + values[1] * rarity), axis=1), axis=1)
 
-    sharpness, lift = minimize(loss, [0.5, 0.0], bounds=[(_LEAST_SHARPNESS, None), (0, None)]).x
+    sharpness, lift = scipy.optimize.minimize(loss, [0.5, 0.0], bounds=[(_LEAST_SHARPNESS, None), (0, None)]).x
     return sharpness, lift * rarity

@@ -1,5 +1,6 @@
 """The trained model that a read-out starts from, and how that model is asked. No TensorFlow."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,13 @@ from pct_tf.tasks.task import DEFAULT_PROMPT
 FEWEST_PAIRS, MOST_LABELS = 20, 30
 # In a run's model/ folder, if the read-out is of a cloze answer: that model's labels, words and template.
 _QUESTION = "question.toml"
+# In the config.json of that folder, if the pair's order does not count.
+SYMMETRIC = "pct_symmetric"
 
 
-def make_nli_setup(task: Task, settings: Settings, model: str | Path, cloze: ClozeSetup | None = None) -> ClozeSetup:
+def make_nli_setup(
+    task: Task, settings: Settings, model: str | Path, cloze: ClozeSetup | None = None, is_trained: bool = False
+) -> ClozeSetup:
     """`model` is a sequence classifier, the model of an nli run, or that of the run whose setup is `cloze`."""
     pretrained = cloze.pretrained if cloze else Pretrained.locate(model)
     if cloze:
@@ -35,9 +40,19 @@ def make_nli_setup(task: Task, settings: Settings, model: str | Path, cloze: Clo
             f"{NLI_MODEL}, or from a run. To train a new head on it, pass {option('method', 'ft')}."
         )
     prompt = Prompt({task.source_language: prompt.templates[source]}, prompt.words, prompt.strip_final_punctuation)
-    asking = checked_asking(task, pretrained, prompt, settings)
+    asking = checked_asking(task, pretrained, prompt, settings, answers)
     label_ids = pretrained.tokenizer.label_ids(answers, prompt.words) if prompt.words else ()
-    return ClozeSetup(task, settings, pretrained, prompt, label_ids, None, answers, asking)
+    is_symmetric = is_trained and SYMMETRIC in pretrained.config
+    setup = ClozeSetup(task, settings, pretrained, prompt, label_ids, None, answers, asking)
+    return with_order(setup, settings.order == "free" if settings.order else is_symmetric)
+
+
+def with_order(setup: ClozeSetup, symmetric: bool) -> ClozeSetup:
+    """Neither text of a symmetric pair is the one to search, so a long one is cut."""
+    config = {key: value for key, value in setup.pretrained.config.items() if key != SYMMETRIC}
+    pretrained = replace(setup.pretrained, config=config | ({SYMMETRIC: True} if symmetric else {}))
+    asking = replace(setup.asking, symmetric=True, search=None) if symmetric else setup.asking
+    return replace(setup, pretrained=pretrained, asking=asking)
 
 
 def write_question(setup: ClozeSetup, folder: Path) -> None:

@@ -49,7 +49,10 @@ def table_hash(table: pd.DataFrame) -> str:
     return digest.hexdigest()
 
 
+def swapped(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns={"premise": "hypothesis", "hypothesis": "premise"})
+
+
 def among(table: pd.DataFrame, keys: np.ndarray) -> np.ndarray:
     """Whether each pair is one of `pair_keys`, with its texts in either order."""
-    swapped = table.rename(columns={"premise": "hypothesis", "hypothesis": "premise"})
-    return np.isin(pair_keys(table), keys) | np.isin(pair_keys(swapped), keys)
+    return np.isin(pair_keys(table), keys) | np.isin(pair_keys(swapped(table)), keys)

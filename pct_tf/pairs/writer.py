@@ -27,11 +27,11 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _HARMLESS = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?|-")
 
 
-def check_output_path(path: str | Path) -> None:
+def check_output_path(path: str | Path, *other_endings: str) -> None:
     """Refuse a path that `write_predictions` could not write."""
     path = Path(path)
-    if path.suffix.lower() not in _WRITERS:
-        raise InputError(f"cannot tell a format from the name {path}. End it with one of {', '.join(_WRITERS)}.")
+    if path.suffix.lower() not in (endings := [*_WRITERS, *other_endings]):
+        raise InputError(f"cannot tell a format from the name {path}. End it with one of {', '.join(endings)}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
     if not path.parent.is_dir():

@@ -20,6 +20,7 @@ _WORDS = {
     "settings": "the settings in run.json",
     "task": "task.toml",
     "calibration": "calibration.json",
+    "search": "the reading of long premises",
     "pairs": "the pairs' ids",
 }
 

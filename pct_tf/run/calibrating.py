@@ -13,7 +13,7 @@ from pct_tf.errors import DamagedFile, InputError, option
 from pct_tf.pairs import NO_LABEL, ReadOptions, pair_keys, write_predictions
 from pct_tf.pairs.reader import examine, require_pairs
 from pct_tf.pairs.samples import check_count, shuffled
-from pct_tf.pairs.table import take
+from pct_tf.pairs.table import among, take
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.basis import remember_weights
 from pct_tf.run.calibration import Calibration, Scored
@@ -24,6 +24,7 @@ from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS
 
 # For each language: the labels that the sheet asks for, the fewest that are taken, and the most rows on the sheet.
 LABELS_ASKED, _FEWEST_LABELS, _SHEET_ROWS = 20, 10, 500
+# A workbook's cell holds little more.
 _LONGEST_CELL = 30_000
 
 Offsets = dict[str, list[float]]
@@ -48,7 +49,7 @@ def calibrate_on_file(
     reading.announce()
     require_pairs(reading)
     pairs, trained_on = reading.pairs, run.folder.training_keys()
-    if trained_on is not None and (seen := np.isin(pair_keys(pairs), trained_on)).any():
+    if trained_on is not None and (seen := among(pairs, trained_on)).any():
         notice(f"left out {seen.sum():,} pairs that the run was trained on, since it is too sure of those.")
         pairs = take(pairs, ~seen)
     if sample is not None:
@@ -114,16 +115,16 @@ def _ask_for_labels(run: Trained, pairs: pd.DataFrame) -> None:
     logits, is_asked = run.compute_all("label_logits", pairs, "choosing pairs to label"), np.zeros(len(pairs), bool)
     for rows in pairs.groupby("language").indices.values():
         is_asked[rows[worth_labelling(logits[rows], LABELS_ASKED)]] = True
-    # The model reads far less of a text than a workbook's cell holds.
-    sheet = pairs[["language"]].assign(
-        **{name: pairs[name].str[:_LONGEST_CELL] for name in ("premise", "hypothesis")},
+    sheet = pairs[["language", "premise", "hypothesis"]].assign(
         label=np.array([*run.task.labels, None])[pairs["label"]],
         note=np.where(is_asked, f"write one of: {', '.join(run.task.labels)}", "needs no label"),
     )
     if (pairs["premise_language"] != pairs["language"]).any():
         sheet["premise_language"] = pairs["premise_language"]
     sheet = sheet.iloc[np.lexsort((pd.factorize(pairs["language"])[0], ~is_asked))]
-    paths = (run.folder.path / f"to-label{f'-{number}' * (number > 1)}.xlsx" for number in itertools.count(1))
+    is_long = max(pairs[name].str.len().max() for name in ("premise", "hypothesis")) > _LONGEST_CELL
+    suffix = ".jsonl" if is_long else ".xlsx"
+    paths = (run.folder.path / f"to-label{f'-{number}' * (number > 1)}{suffix}" for number in itertools.count(1))
     path = next(path for path in paths if not path.exists())
     if run.is_chief:
         write_predictions(path, [(sheet.iloc[:, :1], sheet.iloc[:, 1:])])

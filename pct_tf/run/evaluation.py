@@ -15,6 +15,7 @@ from pct_tf.analysis.origins import leak_warning
 from pct_tf.errors import DamagedFile, InputError, option, unknown
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, table_hash, write_predictions
 from pct_tf.pairs.labels import merge_labels
+from pct_tf.pairs.table import among
 from pct_tf.progress import notice
 from pct_tf.run.basis import Basis, changes, digest, remember_weights, run_basis
 from pct_tf.run.calibration import Calibration
@@ -109,7 +110,7 @@ def evaluate(
     table = _without_calibration_pairs(table, calibration)
     trained_on = folder.training_keys()
     test |= asking
-    test["also_in_training"] = None if trained_on is None else int(np.isin(pair_keys(table), trained_on).sum())
+    test["also_in_training"] = None if trained_on is None else int(among(table, trained_on).sum())
     if test["also_in_training"]:
         notice(f"{test['also_in_training']:,} of the {len(table):,} test pairs are also training pairs.")
     if warning := leak_warning(folder.record().get("origin"), test):
@@ -122,6 +123,9 @@ def evaluate(
     path = folder.evaluations / f"{_name(table, test, calibration)}.json"
     # The name stands for the pairs' text and how they are asked. Their ids and groups decide the intervals.
     basis = run_basis(folder) | {"pairs": digest(json.dumps(table[["pair_id", "group"]].to_numpy().tolist()).encode())}
+    # A token has a character at least, so shorter pairs fit, and a result from before the search still holds for them.
+    settings, lengths = folder.settings(), table["premise"].str.len() + table["hypothesis"].str.len()
+    basis |= {"search": True} if settings.search and lengths.max() > settings.max_length else {}
     if not rescore and (stored := _stored_result(path, folder, basis)):
         return stored
     history = folder.history()

@@ -55,7 +55,7 @@ def transformer_setup(task: Task, settings: Settings, trained: Path | None) -> C
         return make_setup(task, settings, model)
     base = None if trained else _run_at(settings.model)
     cloze = make_setup(base.task(), base.settings(), model) if base and base.settings().method.has_mask else None
-    return make_nli_setup(task, settings, model, cloze)
+    return make_nli_setup(task, settings, model, cloze, is_trained=trained is not None)
 
 
 def checkpoint_of(model: str) -> str | Path:

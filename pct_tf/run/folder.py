@@ -93,6 +93,13 @@ class RunFolder:
         values = record["settings"]
         if own := record.get("own_method"):
             values = {**values, "method": Method.from_record(values["method"], own)}
+        if "search" not in values:
+            from_classifier = record.get("preset") == "nli" or (record.get("origin") and not record.get("preset"))
+            values = {
+                **values,
+                "search": bool(from_classifier),
+                "order": "matters" if values["method"] == "nli" else None,
+            }
         settings = from_mapping(Settings, values)
         if record["format_version"] < 3:  # these also gave the name pct to a run with no KL term
             with suppress(InputError):

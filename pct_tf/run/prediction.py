@@ -21,6 +21,7 @@ class Answers(NamedTuple):
     # Each is [pairs]. A label is its number.
     labels: np.ndarray
     was_cut: np.ndarray | None
+    passages: Sequence[list[list[int]]]
 
 
 def predict(trained: Trained, pairs: Any, options: ReadOptions) -> pd.DataFrame:
@@ -29,14 +30,18 @@ def predict(trained: Trained, pairs: Any, options: ReadOptions) -> pd.DataFrame:
     return result.set_axis(pairs.index) if isinstance(pairs, pd.DataFrame) and len(pairs) == len(result) else result
 
 
-def predict_chunks(trained: Trained, source: Any, options: ReadOptions) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """The input's own columns, and our results."""
+def predict_chunks(
+    trained: Trained, source: Any, options: ReadOptions, hurry: bool = False
+) -> Iterator[tuple[Chunk, pd.DataFrame]]:
+    """Give each chunk of the input with our results. `hurry` is for a process that predicts only once."""
     trained.folder.trained_model()
     deciding = trained.deciding()
 
     def answer(pairs: pd.DataFrame, advance: Callable[[int], object]) -> Answers:
+        nonlocal hurry
+        trained.predictor().first_is_eager, hurry = hurry, False
         probabilities, labels = deciding.decide(trained.compute("label_logits", pairs, advance), pairs["language"])
-        return Answers(probabilities, labels, trained.predictor().classifier.was_cut)
+        return Answers(probabilities, labels, trained.predictor().was_cut, trained.predictor().passages)
 
     rows = _LEXICAL_CHUNK if trained.settings.method.is_lexical else _TRANSFORMER_CHUNK
     yield from answer_chunks(answer, trained.task, source, options, rows)
@@ -49,7 +54,7 @@ def answer_chunks(
     source: Any,
     options: ReadOptions,
     rows: int = _TRANSFORMER_CHUNK,
-) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+) -> Iterator[tuple[Chunk, pd.DataFrame]]:
     """`answer` gets a chunk's usable pairs, and a function to call with the number that it has done."""
     unanswered = 0
     with progress_bar("predicting", unit="pair") as bar:
@@ -57,7 +62,7 @@ def answer_chunks(
             usable = np.array([problem is None for problem in chunk.problems], bool)
             answers = answer(chunk.pairs[usable].reset_index(drop=True), bar.update) if usable.any() else None
             unanswered += int((~usable).sum())
-            yield chunk.original, _results(task.labels, answers, chunk.problems)
+            yield chunk, _results(task.labels, answers, chunk.problems)
     if unanswered:
         notice(f"{unanswered:,} rows have no label; each one's `problem` says why.")
 
@@ -66,7 +71,7 @@ def _results(labels: Sequence[str], answers: Answers | None, problems: list[str 
     """`answers` are those of the rows with no problem."""
     usable = np.array([problem is None for problem in problems], bool)
     probabilities, names = np.full((len(usable), len(labels)), np.nan), np.full(len(usable), None)
-    was_cut = np.zeros(len(usable), bool)
+    was_cut, found = np.zeros(len(usable), bool), iter(answers.passages if answers else ())
     if answers is not None:
         probabilities[usable], names[usable] = answers.probabilities, np.array(labels, object)[answers.labels]
         if answers.was_cut is None:
@@ -79,6 +84,7 @@ def _results(labels: Sequence[str], answers: Answers | None, problems: list[str 
             **{f"probability_{label}": probabilities[:, index].round(7) for index, label in enumerate(labels)},
             "problem": pd.Series(problems, dtype=object),
             "cut": was_cut,
+            "passages": pd.Series([next(found) if is_usable else [] for is_usable in usable], dtype=object),
         }
     )
 

@@ -6,7 +6,7 @@ All logits are [pairs, labels]. A pair's label is its number, or -1 if it has no
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import log_softmax, logsumexp, softmax
 
 from pct_tf.errors import InputError, unknown
@@ -43,7 +43,7 @@ def label_beliefs(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         prior = ((slope - _USUAL_SLOPE) / _SLOPE_PRIOR) ** 2 / 2 + np.sum((offset / _OFFSET_PRIOR) ** 2)
         return prior - np.sum(targets * log_softmax(slope * centred[known] + offset, axis=1))
 
-    values = minimize(objective, np.eye(count + 1)[0]).x
+    values = scipy.optimize.minimize(objective, np.eye(count + 1)[0]).x
     beliefs = softmax(values[0] * centred + values[1:], axis=1)
     beliefs[known] = targets
     return beliefs
@@ -62,7 +62,9 @@ def fit_offset(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
         shifted = logits + offset
         return logsumexp(shifted, axis=1).mean() - shares @ offset, softmax(shifted, axis=1).mean(0) - shares
 
-    offset = minimize(objective, np.log(shares) - logits.mean(0, dtype=np.float64), jac=True, method="BFGS").x
+    offset = scipy.optimize.minimize(
+        objective, np.log(shares) - logits.mean(0, dtype=np.float64), jac=True, method="BFGS"
+    ).x
     return offset - offset.mean()
 
 

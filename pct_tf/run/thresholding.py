@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from pct_tf.errors import InputError, option, unknown
 from pct_tf.pairs import pair_keys
 from pct_tf.pairs.labels import label_index
-from pct_tf.pairs.table import take
+from pct_tf.pairs.table import among, take
 from pct_tf.progress import notice
 from pct_tf.run.calibration import Scored
 from pct_tf.run.threshold import Evidence, Threshold
@@ -113,7 +113,7 @@ def _with_pairs(threshold: Threshold, run: Trained, pairs: pd.DataFrame | None) 
         shares = (counts / counts.sum()).tolist() if validation["kind"] == "cross-validated" else None
         return replace(threshold, pairs={run.task.source_language: scored}, shares=shares)
     trained_on = run.folder.training_keys()
-    if trained_on is not None and (seen := np.isin(pair_keys(pairs), trained_on)).any():
+    if trained_on is not None and (seen := among(pairs, trained_on)).any():
         if seen.all():
             raise InputError("the run was trained on all of these pairs, so they show nothing. Give others.")
         notice(f"left out {seen.sum():,} pairs that the run was trained on, which would flatter the precision.")

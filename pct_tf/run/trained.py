@@ -10,6 +10,7 @@ import pandas as pd
 
 from pct_tf.answering.steps import Deciding
 from pct_tf.devices.detection import is_chief
+from pct_tf.devices.runtime import release_freed_memory
 from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError, option
 from pct_tf.progress import progress_bar
@@ -101,6 +102,11 @@ class Trained:
             with devices.strategy.scope():
                 self._predictor = Predictor(build(), devices)
         return self._predictor
+
+    def unload(self) -> None:
+        """Give back the model's memory. It is loaded again when it is next needed."""
+        self._predictor = None
+        release_freed_memory()
 
     def compute(
         self, output: str, pairs: pd.DataFrame, advance: Callable[[int], object] = int, templates: str | None = None

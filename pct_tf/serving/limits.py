@@ -7,7 +7,7 @@ from pct_tf.errors import InputError, option
 
 @dataclass(frozen=True)
 class Limits:
-    max_body_bytes: int = field(default=2**20, metadata={"help": "the largest request"})
+    max_body_bytes: int = field(default=2**23, metadata={"help": "the largest request"})
     max_rows: int = field(default=256, metadata={"help": "the most pairs in a request"})
     max_queue: int = field(default=512, metadata={"help": "the most pairs that wait for the model"})
 

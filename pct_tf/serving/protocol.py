@@ -31,9 +31,11 @@ def signature_def(tensor_names: Mapping[str, str], labels: int) -> dict[str, Any
         shape = {"dim": [{"size": str(size), "name": ""} for size in (-1, *sizes)], "unknown_rank": False}
         return {"dtype": dtype, "tensor_shape": shape, "name": tensor_names[name]}
 
+    outputs: dict[str, tuple[Any, ...]] = {"label": (), "probabilities": ("DT_FLOAT", labels)}
+    outputs |= {"cut": ("DT_BOOL",), "passages": ("DT_INT32", -1, 2)}
     return {
         "inputs": {name: tensor(name) for name in INPUTS},
-        "outputs": {"label": tensor("label"), "probabilities": tensor("probabilities", "DT_FLOAT", labels)},
+        "outputs": {name: tensor(name, *form) for name, form in outputs.items() if name in tensor_names},
         "method_name": "tensorflow/serving/predict",
         "defaults": {},
     }

@@ -35,6 +35,7 @@ _FROM_CLASSIFIER = {
     "freeze_embeddings": True,
     "balance_labels": True,
     "auto_bfloat16": True,
+    "search": True,
 }
 # The settings of an imported run, which serve when another run goes on from it.
 IMPORTED = {**_FROM_CLASSIFIER, "method": "ft", "epochs": 3, "learning_rate": 2e-5}
@@ -64,6 +65,7 @@ PRESETS: dict[str, Mapping[str, Any]] = {
         "schedule": "constant",
         "epochs": 10,
         "calibration_pairs": 200,
+        "search": True,
     },
     # sizing.py gives it epochs when there are pairs enough.
     "nli": {
@@ -84,7 +86,7 @@ PRESETS: dict[str, Mapping[str, Any]] = {
     "dalli-attention": {**_ATTENTION, "optimizer": "adagrad", "learning_rate": 0.1, "dropout": 0.3, "epochs": 1000},
 }
 # They describe the earlier run's data, not its model.
-_NOT_INHERITED = ("shots", "max_train", "train_languages", "corpus", "scenario", "hold_out")
+_NOT_INHERITED = ("shots", "max_train", "train_languages", "corpus", "scenario", "hold_out", "fine_tune_below")
 # Settings that matter only where a pair is asked in two templates.
 _OF_TWO_QUESTIONS = {"consistency_weight", "template_sampling"}
 # The `fewshot` recipe takes this prompt where it can, in place of `wordless`, which has no second question.

@@ -24,6 +24,7 @@ PRESET_ONLY = (
     "auto_bfloat16",
     "freeze_layers",
     "fit_match_share",
+    "fine_tune_below",
 )
 
 
@@ -58,6 +59,9 @@ class Settings:
     hold_out: bool = _field(False, "hold out dev pairs even if the recipe needs none; a dev_share implies it")
 
     epochs: int = _field(2, "passes over the training pairs; with 0, nli fits only its read-out", least=0)
+    fine_tune_below: float | None = _field(
+        None, "nli: skip the epochs if the read-out alone gets this far from chance to a perfect score", above=0
+    )
     batch_size: int = _field(64, "pairs in one update, over all devices", least=1)
     optimizer: str = _field("adam", "the optimizer", choices=("adam", "rmsprop", "adagrad"))
     learning_rate: float = _field(5e-5, "the highest learning rate", above=0)
@@ -74,6 +78,10 @@ class Settings:
     auto_bfloat16: bool = _field(False, "take training steps in bfloat16 on devices where that is faster")
 
     max_length: int = _field(128, "tokens in a question; for word-vector models, words in a sentence", least=8)
+    search: bool = _field(False, "search a long premise for the sentences that bear on the hypothesis; else cut it")
+    order: str | None = _field(
+        None, "nli: whether the two texts' order counts (default: as the pairs show)", choices=("matters", "free")
+    )
     prompt: str = _field("default", "which of the task's prompts to use")
     softmax: str = _field("vocabulary", "what the loss's softmax runs over", choices=("vocabulary", "labels"))
     consistency_weight: float = _field(1.0, "the weight of PCT's KL term", least=0)
@@ -101,6 +109,8 @@ class Settings:
         _check_fields(self)
         if not self.epochs and not self.method.reads_out:
             raise InputError(f"epochs must be at least 1 for the method {self.method.name}, not 0.")
+        if self.order == "free" and not self.method.reads_out:
+            raise InputError(f"{option('order', 'free')} is for the method nli, and this is {self.method.name}.")
         if self.schedule == "plateau" and self.warmup:
             raise InputError(f"the plateau schedule has no warm-up. Pass {option('warmup', 0)}.")
         if self.corpus and self.scenario:
@@ -124,7 +134,9 @@ class Execution:
     """These may differ when a run is resumed."""
 
     strategy: str = _field("auto", "the devices to use", choices=("auto", "cpu", "gpu", "tpu", "multi-worker"))
-    accumulation: int = _field(1, "split each device's share of a batch into this many, to save memory", least=1)
+    accumulation: int | None = _field(
+        None, "split each device's share of a batch into this many (default: 1; on a CPU, as its memory needs)", least=1
+    )
     steps_per_call: int | None = _field(None, "steps between returns to Python (default: 1 on a CPU, else 32)", least=1)
     checkpoint_minutes: float = _field(15.0, "write a checkpoint this often", above=0)
     checkpoint_every: int | None = _field(None, "also write a checkpoint every so many steps", least=1)

@@ -12,6 +12,10 @@ _UPDATES, _SMALL_BATCH, _LARGE_BATCH = 1250, 8, 64
 
 FEWEST_FOR_FINE_TUNING = 400
 _FINE_TUNING_EPOCHS, _MOST_DEV_PAIRS = 3, 1500
+# The read-out is fitted on at most this many pairs, since its cost grows with the cube of their number.
+MOST_READ_OUT_PAIRS = 2000
+# Up to that size, fine-tuning a task that the read-out has half learned gains little, and harms other languages.
+_HALF_LEARNED = 0.5
 
 
 def sized_settings(recipe: Settings, pairs: int) -> dict[str, Any]:
@@ -20,7 +24,8 @@ def sized_settings(recipe: Settings, pairs: int) -> dict[str, Any]:
         if pairs < FEWEST_FOR_FINE_TUNING:
             return {"epochs": 0}
         share = min(recipe.dev_share, _MOST_DEV_PAIRS / pairs)
-        return {"epochs": _FINE_TUNING_EPOCHS, "dev_share": float(f"{share:.2g}")}
+        below = _HALF_LEARNED if pairs <= MOST_READ_OUT_PAIRS else None
+        return {"epochs": _FINE_TUNING_EPOCHS, "dev_share": float(f"{share:.2g}"), "fine_tune_below": below}
     if recipe.method.is_lexical or not FEW_PAIRS < pairs <= MANY_PAIRS:
         return {}
     epochs = max(math.ceil(_UPDATES * _SMALL_BATCH / pairs), 2)

@@ -16,6 +16,7 @@ from pct_tf.devices.strategy import Devices
 from pct_tf.errors import InputError, option
 from pct_tf.models.batching import BatchPlan, balancing_weights
 from pct_tf.models.classifier import HeldOut
+from pct_tf.nli.order import learned_share
 from pct_tf.progress import muted_notices, notice, progress_bar
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.predictor import Predictor
@@ -48,6 +49,10 @@ class Trainer:
         self.classifier = classifier = predictor.classifier
         self.predictor, self.data, self.folder = predictor, data, folder
         self.settings, self.execution, self.devices = settings, execution, devices
+        # Both are decided by the first weights, before any checkpoint's, so that a resumed run decides alike.
+        predictor.choose_order(data.train, functools.partial(self._compute, seen_before=True))
+        self._as_read = predictor.as_read(data.train) if settings.epochs else data.train
+        self._is_learned = False
         self.batches = BatchPlan(
             len(data.train),
             settings.batch_size,
@@ -91,7 +96,7 @@ class Trainer:
                 f"of {self.settings.learning_rate:g} is too high{precision}. Train into a new folder with a lower one."
             ) from None
         except tf.errors.ResourceExhaustedError as error:
-            more = option("accumulation", 2 * self.execution.accumulation)
+            more = option("accumulation", 2 * (self.execution.accumulation or 1))
             raise InputError(f"the {self.devices.kind} ran out of memory. Try again with {more}.") from error
         if self.devices.is_chief:
             self.checkpoints.restore_best(progress)
@@ -118,13 +123,20 @@ class Trainer:
         if self.cross_validated:
             scores = {} if self.data.dev is None else self._score_dev(self.data.dev)
             self.progress.history.append({"step": 0, "epoch": 0, **scores})
+            learned = learned_share(self.cross_validated.logits, self.cross_validated.pairs["label"].to_numpy())
+            self._is_learned = self.settings.epochs > 0 and learned >= (self.settings.fine_tune_below or math.inf)
+        if self._is_learned:
+            notice(
+                "the read-out has learned these pairs well, so the model is not fine-tuned, which could harm other "
+                f"languages. To fine-tune it, pass {option('epochs', self.settings.epochs)}."
+            )
 
     def _steps(self) -> None:
         progress, execution = self.progress, self.execution
         if self.devices.is_chief:
             self.checkpoints.reserve()
-        layout = self.devices.training_layout(execution.accumulation)
-        dataset = self.classifier.training_dataset(self.data.train, self.batches, layout, progress.step)
+        layout = self.devices.training_layout(execution.accumulation or 1)
+        dataset = self.classifier.training_dataset(self._as_read, self.batches, layout, progress.step)
         run_steps = step_runner(self.devices.strategy, self.classifier.model, dataset, self.devices.uses_xla)
         per_call = execution.steps_per_call or (1 if self.devices.kind == "cpu" else _STEPS_PER_CALL_ON_ACCELERATORS)
         periods = [self.batches.steps_per_epoch, *filter(None, [execution.checkpoint_every])]
@@ -168,7 +180,7 @@ class Trainer:
     def _finished(self) -> bool:
         if self.settings.schedule == "plateau" and self._rate() < _LOWEST_RATE * self.settings.learning_rate:
             return True
-        return self.progress.step >= self.batches.steps
+        return self._is_learned or self.progress.step >= self.batches.steps
 
     def _rate(self) -> float:
         return current_rate(self.optimizer, self.progress.step - 1)

@@ -43,6 +43,7 @@ def new_recipe(
     implied: dict[str, Any] = {}
     if recipe.method.reads_out or (own_train is not None and is_default):
         implied = sized_settings(presets.resolve(task, preset, {"method": recipe.method}), pair_count)
+    implied |= {"fine_tune_below": None} if "epochs" in overrides else {}
     implied |= _implied_by_dev_share(recipe, own_train, own_dev) if "dev_share" in overrides else {}
     settings = dataclasses.replace(recipe, **{name: x for name, x in implied.items() if name not in overrides})
     if "method" in overrides and overrides["method"].name != settings.method.name:

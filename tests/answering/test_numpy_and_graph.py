@@ -1,5 +1,6 @@
 """The steps in NumPy and in TensorFlow ops give the same questions and the same answers."""
 
+import dataclasses
 import functools
 import json
 import unicodedata
@@ -43,6 +44,7 @@ def builder_of(request, tmp_path_factory):
     @functools.cache
     def make(prompt):
         asking = make_asking(tokenizer, load_task("xnli").prompt(prompt), "en", 64)
+        asking = dataclasses.replace(asking, symmetric=prompt == "soft")
         return tokenizer, QuestionBuilder(asking, encoder)
 
     return make
@@ -52,6 +54,7 @@ def builder_of(request, tmp_path_factory):
 @given(
     st.sampled_from(["authors", "soft"]), st.lists(st.tuples(TEXT, TEXT, st.integers(0, 14)), min_size=1, max_size=4)
 )
+@example("soft", [("ab", "ba", 0), ("bé", "béa"[:2], 0), ("éa", "éB", 0), ("b", "aa", 0)])
 @example("authors", [(part, "", 0) for part in _PARTS])
 def test_questions(builder_of, prompt, rows):
     tokenizer, builder = builder_of(prompt)

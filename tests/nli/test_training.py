@@ -10,6 +10,8 @@ from safetensors.numpy import load_file
 
 import pct_tf
 from pct_tf.cli.main import main
+from pct_tf.export.loaded import load_version
+from pct_tf.pairs.table import swapped
 from pct_tf.training import loop
 from pct_tf.training.plan import make_plan
 from tests import tiny
@@ -47,11 +49,49 @@ def test_company_and_loading_change_no_answer(run):
     np.testing.assert_allclose(probabilities(loaded, rows[4:5]), probabilities(run, rows)[4:5], atol=1e-5)
 
 
-def test_a_cut_pair_is_flagged(run, write, capsys):
-    rows = pd.DataFrame({"premise": ["The man sings.", "", "The man sings. " * 200], "hypothesis": "The man waits."})
-    assert run.predict(rows)["cut"].tolist() == [False, False, True]
+def test_a_long_premise_is_searched_and_a_long_hypothesis_flagged(tiny_nli, write, tmp_path, capsys):
+    run = pct_tf.train(train=copies(40), model=tiny_nli, out=tmp_path / "run", order="matters")
+    long = "The man sings. " * 200
+    rows = pd.DataFrame(
+        {"premise": ["A man.", "", long, "A man."], "hypothesis": [*["The man waits."] * 3, "😀 a" * 200]}
+    )
     assert main(["predict", str(run.path), str(write(rows.to_csv(index=False)))]) == 0
-    assert [json.loads(line).get("cut") for line in capsys.readouterr().out.splitlines()] == [None, None, True]
+    answers = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert ["passages" in each for each in answers] == [False, False, True, True]
+    assert [each.get("cut") for each in answers] == [None, None, None, True]
+
+
+def mixed(rows):
+    """Swap the texts of every other pair of each label."""
+    return pd.concat(
+        [rows[np.arange(len(rows)) % 4 < 2], swapped(rows[np.arange(len(rows)) % 4 >= 2])], ignore_index=True
+    )
+
+
+def test_pairs_with_no_direction_give_a_model_that_ignores_the_order(tiny_nli, tmp_path):
+    pct_tf.train(train=mixed(copies(80)), model=tiny_nli, out=tmp_path / "run")
+    run, rows = pct_tf.load(tmp_path / "run"), copies(20, start=100)
+    rows.loc[0] = ["The dog runs", "The man runs", "same"]  # of one length
+    np.testing.assert_allclose(probabilities(run, swapped(rows)), probabilities(run, rows), atol=1e-5)
+    assert run.evaluate(rows)["average"] > 0.8
+    served = load_version(run.export(tmp_path / "export")).predict(swapped(rows).assign(language="").to_dict("list"))
+    np.testing.assert_allclose(served["probabilities"], probabilities(run, rows), atol=1e-4)
+
+
+def test_pairs_with_a_direction_keep_their_order(tiny_nli, tmp_path):
+    rows = copies(80).assign(label=["holds", "other"] * 40)
+    rows["premise"] += " The judge never sleeps, and the nurse reads."
+    run = pct_tf.train(train=rows, model=tiny_nli, out=tmp_path)
+    assert np.abs(probabilities(run, swapped(rows)) - probabilities(run, rows)).max() > 0.1
+
+
+def test_a_task_that_the_read_out_has_learned_is_not_fine_tuned(tiny_nli, tmp_path):
+    noise = copies(400).assign(label=np.random.default_rng(0).choice(["a", "b"], 400))
+    runs = [
+        pct_tf.train(train=rows, model=tiny_nli, out=tmp_path / str(n)) for n, rows in enumerate((copies(400), noise))
+    ]
+    assert [run._trained.folder.history()[-1]["epoch"] for run in runs] == [0, 3]
+    assert make_plan(None, tmp_path / "new", train=copies(400), epochs=3).settings.fine_tune_below is None
 
 
 def test_it_ends_with_a_score_beside_two_baselines(run):

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pct_tf
@@ -103,3 +104,12 @@ def test_a_damaged_threshold_is_never_passed_over(run):
     (run.path / "threshold.json").write_text("{")
     with pytest.raises(pct_tf.InputError, match="Set the threshold again"):
         run.predict(ROWS)
+
+
+def test_a_training_pair_is_left_out_in_either_order(run, caplog):
+    trained_on = tiny.labelled(tiny.make_pairs(45)).rename(columns={"premise": "hypothesis", "hypothesis": "premise"})
+    rows = pd.concat([trained_on, ROWS], ignore_index=True)
+    assert run.set_threshold("neutral", at=0.5, pairs=rows)["pairs"] == len(ROWS)
+    caplog.clear()
+    run.calibrate(rows)
+    assert "left out 45 pairs that the run was trained on" in caplog.text

@@ -27,10 +27,7 @@ def test_predict_gives_what_the_server_would(export, tmp_path):
     np.testing.assert_allclose(table.filter(like="probability_").fillna(0), served["probabilities"], atol=5e-3)
     assert table["label"].fillna("").tolist() == served["label"]
     assert table["problem"].notna().tolist() == [False] * (len(pairs) - 1) + [True]
-    if (export / "model.tflite").exists():
-        assert table["cut"].tolist()[-4:] == [True, True, False, False]
-    else:
-        assert table["cut"].dropna().empty
+    assert table["cut"].tolist()[-4:] == [True, True, False, False]
 
 
 def test_evaluate_scores_the_exports_answers_and_a_report_keeps_it_apart(export, run, tmp_path, capsys):

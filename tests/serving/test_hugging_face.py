@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 import pct_tf
 from pct_tf.export.model_card import model_card
 from pct_tf.settings.method import METHODS
-from tests import tiny
+from tests import processes, tiny
 from tests.lexical import made_up
 from tests.serving import cases
 
@@ -26,13 +26,40 @@ def test_pytorch_gives_each_methods_answers(peer_python, make_run, other_runs, t
         assert [each["label"] for each in answers] == labels
 
 
+_PIPELINE = """
+import json, sys, transformers
+folder, rows = json.load(sys.stdin)
+try:
+    refusal = repr(transformers.pipeline("text-classification", folder)(rows))
+except ValueError as error:
+    refusal = str(error)
+classify = transformers.pipeline("text-classification", folder, trust_remote_code=True)
+print(json.dumps([refusal, classify(rows), classify(rows[0], top_k=None)]))
+"""
+
+
+@pytest.mark.slow
+def test_a_pipeline_gives_the_runs_labels_or_refuses(peer_python, tiny_nli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_MODULES_CACHE", str(tmp_path / "modules"))
+    pairs = tiny.make_pairs(24, labels=2).replace({"label": {0: "keep", 1: "drop"}})[["premise", "hypothesis", "label"]]
+    run = pct_tf.train(train=pairs, model=tiny_nli, out=tmp_path / "run")
+    rows = [{"text": first, "text_pair": second} for first, second, _ in pairs.to_numpy()]
+    job = [str(run.export(tmp_path / "out", to="huggingface")), rows]
+    refusal, answers, ranked = processes.answer([peer_python, "-c", _PIPELINE], job)
+    expected = run.predict(pairs)
+    assert "trust_remote_code" in refusal and [each["label"] for each in answers] == expected["label"].tolist()
+    assert {f"probability_{each['label']}": each["score"] for each in ranked} == pytest.approx(
+        expected.filter(like="probability").iloc[0].to_dict(), abs=1e-4
+    )
+
+
 def test_the_export_has_the_weights_templates_words_offsets_and_scores(run, tmp_path):
     run = pct_tf.load(shutil.copytree(run.path, tmp_path / "run"))
     result = run.evaluate(tiny.labelled(tiny.make_pairs(7, language="fr")))
     folder = run.export(tmp_path / "out", to="huggingface")
     np.testing.assert_equal(load_file(folder / "model.safetensors"), tiny.run_weights(run.path))
     manifest, card = json.loads((folder / "pct.json").read_bytes()), (folder / "README.md").read_text("utf-8")
-    assert (manifest["format_version"], manifest["offsets"]["de"]) == (3, [-1.0, 0.4, 0.6])
+    assert (manifest["format_version"], manifest["offsets"]["de"]) == (4, [-1.0, 0.4, 0.6])
     assert "| `de` | `{premise}{sep}Frage: {hypothesis}? Antwort: {mask}` |" in card
     assert "| `neutral` | `may` |" in card
     assert f"| `fr` | 7 | {100 * result['average']:.1f} |" in card

@@ -17,6 +17,7 @@ from pct_tf.cli.main import main
 from pct_tf.cloze.sampling import own_templates
 from pct_tf.export.litert_predict import Model
 from pct_tf.export.loaded import load_version
+from pct_tf.export.word_table import WordTable, write_words
 from pct_tf.tasks import load_task, normalize_language
 from tests import processes, tiny
 from tests.lexical import made_up
@@ -75,14 +76,44 @@ def test_each_width_of_row_gives_the_answer_of_a_full_one(litert):
     assert model.predict([]) == []
 
 
-def test_the_matrices_and_the_words_are_in_8_bits_and_nothing_else(run, litert):
+def test_the_matrices_are_in_8_bits_and_the_words_in_4(run, litert):
     weights = tiny.run_weights(run.path)
     tensors = Interpreter(str(litert / "model.tflite")).get_tensor_details()
     found = sorted(
         int(np.prod(each["shape"])) for each in tensors if each["dtype"] == np.int8 and len(each["shape"]) == 2
     )
-    matrices = [w.size for name, w in weights.items() if w.ndim == 2 and ("embeddings" not in name or "word" in name)]
+    matrices = [w.size for name, w in weights.items() if w.ndim == 2 and "embeddings" not in name]
     assert found == sorted(matrices)
+    assert (litert / "words.bin").stat().st_size == weights["roberta.embeddings.word_embeddings.weight"].size / 2
+
+
+def test_words_come_back_within_a_tenth_and_never_from_a_file_that_was_written_over(tmp_path):
+    random = np.random.default_rng(0)
+    table = (random.normal(size=(300, 64)) * random.uniform(0.1, 9, 64) + 5).astype(np.float32)
+    write_words(table, [7, 200], tmp_path)
+    words, ids = WordTable(tmp_path), random.permutation(300)
+    errors = (words.rows(ids) - table[ids]) / table.std(0)
+    assert errors.std() < 0.1 and np.abs(errors[np.isin(ids, [7, 200])]).max() < 0.02
+    (tmp_path / "words.bin").write_bytes(b"")
+    with pytest.raises(OSError, match="written over"):
+        words.rows(ids)
+
+
+@pytest.mark.parametrize("options", [{"int8_embeddings": True}, {"to": "litert"}], ids=str)
+@pytest.mark.slow
+def test_a_wanted_precision_is_derived_again_for_an_export_whose_scores_moved(make_run, tmp_path, monkeypatch, options):
+    run = pct_tf.load(shutil.copytree(make_run("ft", max_length=32).path, tmp_path / "run"))
+    chances = run.predict(cases.ORDINARY)["probability_neutral"]
+    is_found = chances > chances.median()
+    run.set_threshold(
+        "neutral", wanted_precision=1.0, pairs=cases.ORDINARY.assign(label=np.where(is_found, "neutral", "entailment"))
+    )
+    model, shift = type(run._trained.predictor().classifier.model), tf.constant([0, 0.5, 0, 0, 0, 0])
+    plain = model.logits_and_answers  # which only the exports call here
+    monkeypatch.setattr(model, "logits_and_answers", lambda *arguments: plain(*arguments) + shift)
+    version = run.export(tmp_path / "export", check=cases.ORDINARY, **options)
+    labels = np.array(load_version(version).predict(cases.columns(cases.ORDINARY))["label"])
+    assert np.mean((labels == "neutral") == is_found) > 0.85
 
 
 def test_the_agreement_is_recorded_and_reported(run, litert, tmp_path, capsys):
@@ -131,7 +162,12 @@ def test_the_folder_stands_alone(litert, tmp_path):
 
 def test_the_server_needs_no_more_than_the_dockerfile_installs(litert):
     assert "never built or run" in (litert / "Dockerfile").read_text()
-    process = processes.start("serve", litert.parent, "--port", 0, before=_WITHOUT(_HEAVY))
+    from_the_export = (
+        f"; sys.path.insert(0, {str(litert / 'server.zip')!r}); import pct_tf; assert 'zip' in pct_tf.__file__"
+    )
+    process = processes.start(
+        "serve", litert.parent, "--port", 0, before=_WITHOUT([*_HEAVY, "psutil"]) + from_the_export
+    )
     try:
         url = process.stdout.readline().strip()
         [answer] = httpx.post(f"{url}:predict", json=GOOD, trust_env=False, timeout=60).json()["predictions"]
@@ -139,7 +175,7 @@ def test_the_server_needs_no_more_than_the_dockerfile_installs(litert):
     finally:
         process.send_signal(signal.SIGTERM)
         processes.finish(process)
-    assert answer | {"cut": False} == Model(litert).predict([list(GOOD["instances"][0].values())])[0]
+    assert answer == Model(litert).predict([list(GOOD["instances"][0].values())])[0]
 
 
 @pytest.mark.slow
@@ -209,7 +245,7 @@ def test_a_model_with_an_op_that_litert_lacks_is_refused(run, tmp_path, monkeypa
 
 def test_an_export_that_strays_from_its_run_is_not_kept(run, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "pct_tf.models.int8_table.in_eight_bits", lambda rows: (-np.sign(rows).astype(np.int8), rows[:, :1])
+        "pct_tf.models.export_tables.in_eight_bits", lambda rows: (-np.sign(rows).astype(np.int8), rows[:, :1])
     )
     monkeypatch.setattr("pct_tf.export.agreement._MOST_MEAN_DIFFERENCE", 0.02)
     with pytest.raises(pct_tf.InputError, match="was not kept"):

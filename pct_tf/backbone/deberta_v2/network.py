@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from transformers import DebertaV2Config, TFDebertaV2ForMaskedLM, TFDebertaV2Model
 
+from pct_tf.answering.packing import USUAL_WIDTH
 from pct_tf.backbone.architecture import Config
 from pct_tf.backbone.deberta_v2 import relative_span
 from pct_tf.backbone.network import Network, Pass, normalized
 from pct_tf.models.kernels import Fusable, attention_shares, by_head, dense, gelu, mix, take
-
-# Stored, the projections spare a row a third of its products. For mDeBERTa they take 0.15 MB for each column.
-_WIDEST_STORED = 128
 
 
 class _Distances(NamedTuple):
@@ -44,8 +42,9 @@ class DebertaV2Network(Network):
         rows = _embedding_rows(config)
         farthest = len(rows) // 2
         rows = tf.gather(rows, tf.clip_by_value(tf.range(-width, width + 1), -farthest, farthest) + farthest)
-        if self.int8_words and (input_ids.shape[1] or 0) > _WIDEST_STORED:
+        if self.stand_in and input_ids.shape[1] not in (None, USUAL_WIDTH):
             # Adds 0, which LiteRT's converter cannot know. It would store each layer's projections of the constants.
+            # That spares a third of the products, and takes 0.15 MB a column, so only the usual width has them.
             rows += tf.minimum(input_ids[0, 0], 0)
         embeddings = how.dropout(normalized(stack.LayerNorm, take(stack.rel_embeddings, rows)))
         return normalized(self.encoder.embeddings.LayerNorm, embedded), _Distances(tf.cast(embeddings, how.dtype))

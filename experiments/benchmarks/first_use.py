@@ -1,0 +1,97 @@
+"""What a user feels first: the wait for one answer, a long document, and training in little memory."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from experiments.benchmarks.turns import CHECKOUT
+from pct_tf import corpus
+from pct_tf.tasks import load_task
+
+Figures = dict[str, float]
+_PAIR = ("Il pleut.", "Il fait beau.")
+_PIPELINE = f"""
+import sys, transformers
+print(transformers.pipeline("text-classification", sys.argv[1])({{"text": {_PAIR[0]!r}, "text_pair": {_PAIR[1]!r}}}))
+"""
+_ONNX = f"""
+import sys, numpy, onnxruntime, sentencepiece
+pieces, session = sentencepiece.SentencePieceProcessor(sys.argv[1]), onnxruntime.InferenceSession(sys.argv[2])
+ids = numpy.array([[1, *pieces.encode({_PAIR[0]!r}), 2, *pieces.encode({_PAIR[1]!r}), 2]])
+print(session.run(None, dict(zip((each.name for each in session.get_inputs()), (ids, (ids > 0) * 1)))))
+"""
+# The process is told that it has this much memory, and its peak shows whether it kept to that.
+_CAPPED = """
+import sys, psutil
+from pct_tf.cli.main import main
+from pct_tf.devices import memory
+if cap := float(sys.argv[1]):
+    memory.free_memory = lambda: cap * 1e9 - psutil.Process().memory_info().rss
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+def first_answer(run: Path, scratch: Path, peer_python: Path, rounds: int) -> Figures:
+    """`scratch` is that of the int8 part. Each command runs once untimed, so that all read from the disk's cache."""
+    pair, export = scratch / "pair.csv", scratch / "litert/1"
+    pair.write_text(f"premise,hypothesis\n{','.join(_PAIR)}\n")
+    source = json.loads((run / "run.json").read_bytes())["settings"]["model"]
+    commands: dict[str, Sequence[object]] = {
+        "run": [sys.executable, "-m", "pct_tf", "predict", run, pair],
+        "pipeline": [peer_python, "-c", _PIPELINE, source],
+        "litert_predict_py": [sys.executable, "-B", export / "predict.py", *_PAIR],
+        "litert_pct_predict": [sys.executable, "-m", "pct_tf", "predict", export, pair],
+    }
+    if (model := scratch / "plain.onnx").exists():
+        commands["onnx_int8"] = [peer_python, "-c", _ONNX, export / "sentencepiece.model", model]
+    turns = [{name: _to_first_line(command) for name, command in commands.items()} for _ in range(rounds + 1)]
+    return {f"{name}_seconds": statistics.median(turn[name] for turn in turns[1:]) for name in commands}
+
+
+def _to_first_line(command: Sequence[object]) -> float:
+    start = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        if not (process.stdout and process.stdout.readline()):
+            raise RuntimeError(f"{command[:3]} gave no answer")
+        seconds = time.perf_counter() - start
+        process.kill()
+    return seconds
+
+
+def documents(export: Path, data_dir: Path) -> Figures:
+    """Documents of XNLI's premises in int8, with an English claim that one of their sentences bears on."""
+    from pct_tf.export.litert_predict import Model
+
+    model, figures = Model(export), Figures()
+    table = corpus.load_split(load_task("xnli"), data_dir, "test", ["en", "ru"]).pairs
+    for language, own in table.groupby("language"):
+        words = " ".join(own["premise"].unique()).split()
+        claim = table[table["language"] == "en"]["premise"].iloc[30]
+        model.predict([(" ".join(words[-600:]), claim, "en")])
+        for count in (1_000, 10_000, 60_000):
+            text = " ".join((words * 3)[:count])
+            for name, asked in (("seconds", claim), ("next_claim_seconds", claim[:-1])):
+                start = time.perf_counter()
+                model.predict([(text, asked, "en")])
+                figures[f"{language}_{count}_words_{name}"] = time.perf_counter() - start
+            figures[f"{language}_{count}_words_gb"] = psutil.Process().memory_info().rss / 1e9
+    return figures
+
+
+def capped_training(data_dir: Path, scratch: Path, steps: int) -> Figures:
+    """Train `paper-fullshot` with no flag but its length, in 10 GB and in all that there is."""
+    figures = {}
+    for name, cap in (("capped", 10), ("free", 0)):
+        flags = ["--task", "xnli", "--data-dir", data_dir, "--max-train", 64 * steps, "--epochs", 1]
+        command = [sys.executable, "-c", _CAPPED, cap, "train", *flags, "--out", scratch / name]
+        subprocess.run(list(map(str, command)), cwd=CHECKOUT, check=True, stdout=subprocess.DEVNULL)
+        record = json.loads((scratch / name / "run.json").read_bytes())
+        figures |= {f"{name}_{key}": record[key] for key in ("train_seconds", "peak_memory_gb")}
+        figures[f"{name}_accumulation"] = record["execution"]["accumulation"]
+    return figures | {"steps": steps}
