@@ -86,7 +86,7 @@ def documents(export: Path, data_dir: Path) -> Figures:
 
 def capped_training(data_dir: Path, scratch: Path, steps: int) -> Figures:
     """Train `paper-fullshot` with no flag but its length, in 10 GB and in all that there is."""
-    figures = {}
+    figures: Figures = {}
     for name, cap in (("capped", 10), ("free", 0)):
         flags = ["--task", "xnli", "--data-dir", data_dir, "--max-train", 64 * steps, "--epochs", 1]
         command = [sys.executable, "-c", _CAPPED, cap, "train", *flags, "--out", scratch / name]

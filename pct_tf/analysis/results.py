@@ -13,12 +13,12 @@ import pandas as pd
 from pct_tf.analysis.scoring import group_rows, mean_of_known, pooled_scores, score
 from pct_tf.analysis.statistics import premise_clusters
 from pct_tf.errors import DamagedFile, InputError
+from pct_tf.migrations import correct_method_name
 from pct_tf.progress import notice
 from pct_tf.storage import read_versioned_json, write_text
 
 Result = dict[str, Any]
 
-# docs/formats.md lists the keys that each version adds.
 FORMAT_VERSION = 3
 HISTORY_ROWS = 60
 _IF_DAMAGED = "Delete it, and score the run again with `pct evaluate`."
@@ -147,14 +147,6 @@ def read_result(path: Path) -> Result:
         # A run that was fine-tuned from this one knows it by its former name.
         run.update(former_name=run.get("name"), name=folder.name)
     return result
-
-
-def correct_method_name(run: dict[str, Any], history: Sequence[dict[str, Any]] = ()) -> None:
-    """Rename a run's `pct` to `cloze` if it had no KL term, which format versions 1 and 2 did not do."""
-    settings = run.get("settings") or {}
-    asked_twice = any("consistency_loss" in row for row in history) if history else settings.get("prompt") != "wordless"
-    if run.get("method") == "pct" and not (asked_twice and settings.get("consistency_weight") != 0):
-        run.update(method="cloze", settings={**settings, "method": "cloze"})
 
 
 def _check(result: Result, path: Path) -> None:

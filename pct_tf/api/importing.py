@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -21,6 +21,7 @@ from pct_tf.progress import notice
 from pct_tf.run.families import public_name
 from pct_tf.run.folder import RunFolder, task_hash
 from pct_tf.run.own_method import find_method
+from pct_tf.run.record import RunRecord
 from pct_tf.run.replacement import finish_replacement, replacing_run
 from pct_tf.settings.presets import IMPORTED
 from pct_tf.settings.settings import Settings, from_mapping
@@ -62,20 +63,17 @@ def import_model(
         {**IMPORTED, "model": str(model), "search": search, "max_length": usual if max_length is None else max_length},
     )
     make_setup(task, settings, pretrained)
-    record = {
-        "preset": None,
-        "settings": settings.to_json(),
-        "changed": {},
-        "origin": {"model": public_name(str(model)), "imported": True},
-        "task_hash": task_hash(task, settings),
-        "data": {"source": None, "train_rows": 0},
-    }
+    record = RunRecord(
+        settings.to_json(),
+        data={"source": None, "train_rows": 0},
+        task_hash=task_hash(task, settings),
+        origin={"model": public_name(str(model)), "imported": True},
+    )
     with folder.locked():
         weights = _weights(pretrained, rows)
         if not overwrite and folder.state() != "new":
-            if folder.settings() != settings or any(
-                folder.record().get(k) != record[k] for k in ("origin", "task_hash")
-            ):
+            stored = folder.record()
+            if (folder.settings(), stored.origin, stored.task_hash) != (settings, record.origin, record.task_hash):
                 raise _taken(folder)
             if folder.state() == "trained":
                 _check_unchanged(folder, pretrained, weights)
@@ -102,16 +100,14 @@ def _import_keras_model(model: "str | Path | PCTModel", folder: RunFolder, overw
         raise InputError(f"import_model takes a PCTModel, a folder or a hub name, and not a {type(model).__name__}.")
     setup, needs_class = as_run(model)
     method = find_method(setup.settings.method, "auto")
-    record = {
-        "preset": None,
-        "by_hand": True,
-        "settings": setup.settings.to_json(),
-        "own_method": method.to_record(),
-        "needs_class": needs_class,
-        "changed": {},
-        "task_hash": task_hash(setup.task, setup.settings),
-        "data": {"source": None, "train_rows": len(model.trained_pairs)},
-    }
+    record = RunRecord(
+        setup.settings.to_json(),
+        data={"source": None, "train_rows": len(model.trained_pairs)},
+        task_hash=task_hash(setup.task, setup.settings),
+        own_method=method.to_record(),
+        needs_class=needs_class,
+        by_hand=True,
+    )
     write = partial(model.write_checkpoint, config=setup.pretrained.config, tokenizer=setup.pretrained.tokenizer)
     with folder.locked():
         if not overwrite and folder.state() != "new":
@@ -154,7 +150,7 @@ def _store(
     folder: RunFolder,
     overwrite: bool,
     task: Task,
-    record: dict[str, Any],
+    record: RunRecord,
     keys: np.ndarray,
     write: Callable[[Path], object],
 ) -> None:

@@ -133,8 +133,7 @@ class Run:
         The shares are those of `distribution` or of the benchmark, or are estimated from the pairs that have a label.
         A language with none of these stays as it is, and a sheet of pairs to label is written into the run.
         """
-        if (pairs is None) == (data_dir is None):
-            raise InputError(f"give either a file of pairs or {option('data_dir', flag='--data-dir DIR')}.")
+        evaluation.check_one_source(pairs, data_dir)
         trained, shares = self._trained, expected_shares(self.labels, distribution) if distribution else None
         before = file_stamps([trained.folder.calibration])
         if data_dir is not None:

@@ -109,9 +109,7 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
         on_cpu = devices.kind == "cpu" and devices.replicas == 1
         execution = stack.enter_context(within_memory(classifier, data.train, settings, execution, on_cpu))
         if writes:
-            folder.begin(
-                plan.task, {**plan.record(data), "needs_class": classifier.needs_class}, plan.training_keys(data)
-            )
+            folder.begin(plan.task, plan.record(data, classifier.needs_class), plan.training_keys(data))
         devices.any_worker(False)  # the others wait for the folder
         notice(f"training {settings.method.name} on {len(data.train):,} pairs, on {devices.hardware}.")
         predictor = Predictor(classifier, devices)

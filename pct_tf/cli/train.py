@@ -46,12 +46,12 @@ def run(arguments: argparse.Namespace) -> None:
     if validation := trained.validation:
         print(format_validation(validation))
     record = RunFolder(trained.path).record()
-    if "kept_epoch" not in record:  # its last run.json was lost
+    if record.kept_epoch is None:  # its last run.json was lost
         print(trained.path)
         return
-    dev = "" if record["dev_accuracy"] is None else f", dev accuracy {100 * record['dev_accuracy']:.1f}%"
-    kept = f"kept epoch {record['kept_epoch']}" if record["kept_epoch"] else "a read-out, with no fine-tuning"
+    dev = "" if record.dev_accuracy is None else f", dev accuracy {100 * record.dev_accuracy:.1f}%"
+    kept = f"kept epoch {record.kept_epoch}" if record.kept_epoch else "a read-out, with no fine-tuning"
     print(
         f"{trained.path}: {kept}{dev}; "
-        f"{record['train_seconds'] / 60:.1f} minutes, peak memory {record['peak_memory_gb']:.1f} GB"
+        f"{(record.train_seconds or 0) / 60:.1f} minutes, peak memory {record.peak_memory_gb:.1f} GB"
     )

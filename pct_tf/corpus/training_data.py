@@ -1,7 +1,6 @@
 """The pairs that a run trains on, from a user's files or from a benchmark."""
 
 import functools
-import itertools
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +18,6 @@ from pct_tf.pairs.table import among
 from pct_tf.progress import muted_notices, notice
 from pct_tf.settings.settings import Settings
 from pct_tf.tasks import Task, load_task
-from pct_tf.tasks.languages import language_codes
-
-_MOST_ROWS_REHASHED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -30,24 +26,6 @@ class TrainingData:
     dev: pd.DataFrame | None
     # What the run folder records of them.
     record: dict[str, Any]
-
-    def has_hash(self, split: str, stored: str | None) -> bool:
-        """Whether `train` or `dev` are the pairs that a run stored the hash of.
-
-        A run of format version 1 hashed a language as its file spelled it, such as `eng`, so other spellings are tried.
-        """
-        table = getattr(self, split)
-        if stored == self.record[f"{split}_hash"] or table is None:
-            return stored == self.record[f"{split}_hash"]
-        columns = ["language", "premise_language"]
-        codes = pd.unique(table[columns].to_numpy().ravel())
-        spellings = [[code, "nan", *(text for text, own in language_codes().items() if own == code)] for code in codes]
-        tries = min(300, _MOST_ROWS_REHASHED // len(table))
-        renamings = (dict(zip(codes, each, strict=True)) for each in itertools.product(*spellings))
-        return any(
-            table_hash(table.assign(**{name: table[name].map(renaming) for name in columns})) == stored
-            for renaming in itertools.islice(renamings, 1, 1 + tries)
-        )
 
 
 class Known(NamedTuple):

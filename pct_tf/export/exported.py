@@ -9,17 +9,15 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.analysis.origins import leak_warning
-from pct_tf.analysis.results import correct_method_name
 from pct_tf.export.folders import TASK, latest_version, own_files
 from pct_tf.export.loaded import LoadedLiteRT, LoadedModel, load_version
 from pct_tf.export.manifest import read_manifest
 from pct_tf.export.signature_names import INPUTS, PREMISE_LANGUAGE
+from pct_tf.migrations import run_of_export, task_of_export
 from pct_tf.pairs import Chunk, ReadOptions
 from pct_tf.progress import notice, progress_bar
 from pct_tf.run.evaluation import Request
 from pct_tf.run.prediction import Answers, answer_chunks
-from pct_tf.tasks import Task, load_task
-from pct_tf.tasks.task_file import BUILT_IN
 
 _CHUNK = 256
 
@@ -30,7 +28,7 @@ class Exported:
     def __init__(self, folder: str | Path) -> None:
         self.path, self.version = latest_version(folder)
         self.manifest = read_manifest(self.path)
-        self.task = self._read_task()
+        self.task = task_of_export(self.manifest, own_files(self.path) / TASK)
 
     def predict_chunks(self, source: Any, options: ReadOptions) -> Iterator[tuple[Chunk, pd.DataFrame]]:
         return answer_chunks(self._answer, self.task, source, options)
@@ -67,19 +65,8 @@ class Exported:
         was_cut = np.array(outputs["cut"]) if "cut" in outputs else None
         return Answers(np.array(outputs["probabilities"]), labels, was_cut, outputs.get("passages", [[]] * len(pairs)))
 
-    def _read_task(self) -> Task:
-        if "kind" in self.manifest:
-            return load_task(own_files(self.path) / TASK)
-        # An export of format version 1 has no task file.
-        name, labels = self.manifest["task"], self.manifest["labels"]
-        if name in BUILT_IN and list(load_task(name).labels) == labels:
-            return load_task(name)
-        return load_task({"name": name, "labels": labels, "source_language": self.manifest["source_language"]})
-
     def _run_summary(self) -> dict[str, Any]:
         """The run's, marked so that a report never takes the export for one more seed of it."""
-        run = self.manifest.get("run") or {key: self.manifest[key] for key in ("task", "method")}
-        if "prompt" not in run:
-            correct_method_name(run)
+        run = run_of_export(self.manifest)
         name = f"{run.get('name') or self.path.parent.name}-export-{self.version}"
         return run | {"name": name, "export": self.manifest.get("kind", "SavedModel")}

@@ -32,7 +32,7 @@ _NEVER = -1e4
 
 def write_hugging_face(run: Trained, path: Path) -> Path:
     method = run.settings.method
-    if method.is_lexical or run.folder.record().get("needs_class"):
+    if method.is_lexical or run.folder.record().needs_class:
         network = "a network over word vectors" if method.is_lexical else f"a {method.class_name}"
         raise InputError(
             f"a {method.name} run is {network}, and transformers has no class for it. Use {option('to', 'savedmodel')}."
@@ -53,7 +53,7 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         "search_layer": search_depth(setup.pretrained.config["num_hidden_layers"]),
         "read_out_layers": match_depths(setup.pretrained.config["num_hidden_layers"]) if method.reads_out else None,
     }
-    results, origin = _current_results(run), run.folder.record().get("origin")
+    results, origin = _current_results(run), run.folder.record().origin
     with creating_folder(path) as folder:
         weights = _weights(run, setup)
         save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})

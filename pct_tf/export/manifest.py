@@ -11,7 +11,6 @@ from pct_tf.storage import read_versioned_json
 if TYPE_CHECKING:
     from pct_tf.run.trained import Trained
 
-# docs/formats.md lists what each version adds.
 FORMAT_VERSION = 4
 
 

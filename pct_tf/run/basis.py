@@ -34,7 +34,7 @@ def run_basis(folder: RunFolder) -> Basis:
     files = {"task": folder.task_file, "calibration": folder.calibration}
     return {
         "weights": folder.weights_digest()["digest"],
-        "settings": digest(json.dumps(folder.record()["settings"], sort_keys=True).encode()),
+        "settings": digest(json.dumps(folder.record().settings, sort_keys=True).encode()),
         **{name: digest(path.read_bytes()) if path.is_file() else None for name, path in files.items()},
     }
 

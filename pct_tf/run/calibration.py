@@ -12,7 +12,6 @@ from pct_tf.run.shares import fit_answer_offset, fit_offset, label_beliefs
 from pct_tf.storage import read_versioned_json, write_json
 from pct_tf.tasks.languages import by_language
 
-# docs/formats.md lists the keys that each version adds.
 FORMAT_VERSION = 3
 
 

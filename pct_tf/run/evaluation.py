@@ -42,8 +42,7 @@ class Request:
 
     def load(self, task: Task) -> tuple[pd.DataFrame, dict[str, Any]]:
         """The pair table with each row's `group`, and what a result records of it."""
-        if (self.test is None) == (self.data_dir is None):
-            raise InputError(f"give either a file of pairs or {option('data_dir', flag='--data-dir DIR')}.")
+        check_one_source(self.test, self.data_dir)
         if self.split not in ("test", "dev"):
             raise unknown("split", self.split, ("test", "dev"))
         if (self.corpus_name or self.translations is not None) and self.data_dir is None:
@@ -94,6 +93,11 @@ class Request:
         return merge_labels(task, self.read_options or ReadOptions())
 
 
+def check_one_source(pairs: Any, data_dir: str | Path | None) -> None:
+    if (pairs is None) == (data_dir is None):
+        raise InputError(f"give either a file of pairs or {option('data_dir', flag='--data-dir DIR')}.")
+
+
 def evaluate(
     folder: RunFolder,
     request: Request,
@@ -113,7 +117,7 @@ def evaluate(
     test["also_in_training"] = None if trained_on is None else int(among(table, trained_on).sum())
     if test["also_in_training"]:
         notice(f"{test['also_in_training']:,} of the {len(table):,} test pairs are also training pairs.")
-    if warning := leak_warning(folder.record().get("origin"), test):
+    if warning := leak_warning(folder.record().origin, test):
         notice(warning)
     if threshold:
         test["threshold"] = threshold.to_json()

@@ -34,10 +34,11 @@ def prepare_classifier(task: Task, settings: Settings, trained: Path | None) -> 
         return build_lexical
     setup = transformer_setup(task, settings, trained)
     if settings.method.has_mask and not trained and not setup.pretrained.has_trained_lm_head():
-        notice(
-            f"the masked-LM head of {settings.model} seems untrained, so the label words will mean nothing to it, and "
-            f"few pairs will not do. Use a masked LM such as {DEFAULT_MODEL}, or {option('method', 'ft')}."
-        )
+        untrained = f"the masked-LM head of {settings.model} seems untrained, so the label words mean nothing to it"
+        way_out = f"Use a masked LM such as {DEFAULT_MODEL}, or {option('method', 'ft')}."
+        if settings.shots or settings.freeze_embeddings:
+            raise InputError(f"{untrained}, and a few-shot recipe cannot teach them. {way_out}")
+        notice(f"{untrained}, and it will need many pairs. {way_out}")
 
     def build_transformer() -> Classifier:
         from pct_tf.cloze.classifier import ClozeClassifier
@@ -69,7 +70,7 @@ def origin_of(settings: Settings, earlier: RunFolder | None) -> dict[str, Any] |
     if settings.method.is_lexical:
         return None
     if before := earlier or _run_at(settings.model):
-        origin = before.record().get("origin") or (None if earlier else {"model": before.path.resolve().name})
+        origin = before.record().origin or (None if earlier else {"model": before.path.resolve().name})
         return origin and {**origin, "imported": False}
     is_classifier = any("Classification" in name for name in read_config(settings.model).get("architectures") or ())
     return (
@@ -82,7 +83,7 @@ def origin_of(settings: Settings, earlier: RunFolder | None) -> dict[str, Any] |
 def source_digests(settings: Settings, earlier: RunFolder | None) -> dict[str, str]:
     """Digest a local model or folder of vectors, since results know a folder only by its last name."""
     if earlier:
-        return earlier.record().get("sources") or {}
+        return earlier.record().sources
     name = "vectors" if settings.method.is_lexical else "model"
     folder = Path(settings.vectors or "" if name == "vectors" else checkpoint_of(settings.model))
     patterns = ("*.vec*",) if name == "vectors" else ("*.safetensors", "*.model")
@@ -99,6 +100,6 @@ def public_name(model: str) -> str:
 def _run_at(model: str) -> RunFolder | None:
     if "://" in model or not (run := RunFolder(model)).has_record():
         return None
-    if run.settings().method.is_lexical or run.record().get("needs_class"):
+    if run.settings().method.is_lexical or run.record().needs_class:
         raise InputError(f"{model} is a run of {run.settings().method.summary}, which no other run can start from.")
     return run

@@ -16,10 +16,11 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.errors import DamagedFile, InputError, option
+from pct_tf.migrations import with_method_name, with_search
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.model_files import find_damage, weights_digest
+from pct_tf.run.record import FORMAT_VERSION, RunRecord
 from pct_tf.settings.method import Method
-from pct_tf.settings.presets import with_true_name
 from pct_tf.settings.settings import Settings, from_mapping
 from pct_tf.storage import (
     PARTIAL_PREFIX,
@@ -32,8 +33,6 @@ from pct_tf.storage import (
 )
 from pct_tf.tasks import Task, load_task, task_to_toml
 
-# docs/formats.md lists the keys that each version adds to run.json. An earlier one reads as if they were null.
-FORMAT_VERSION = 3
 _LOCK = ".lock"
 _TRAIN_AGAIN = "Run its training command again"
 
@@ -67,8 +66,8 @@ class RunFolder:
     def has_record(self) -> bool:
         return self.record_file.is_file() or self._first_record.is_file()
 
-    def record(self) -> dict[str, Any]:
-        """run.json. A late upload can leave it empty or out of date, so the weights have the last word on the state."""
+    def record(self) -> RunRecord:
+        """Read run.json. A late upload can leave it out of date, so a run with whole weights counts as trained."""
         if not self.has_record():
             found = "it has no run.json" if self.path.is_dir() else "there is no such folder"
             raise InputError(f"{self.path} is not a run: {found}. Pass the folder that training wrote.")
@@ -83,33 +82,16 @@ class RunFolder:
             self.notice_once(f"{self.record_file} is missing or damaged, so its copy from the run's start is used.")
         if not {"state", "settings"} <= record.keys():
             raise InputError(f"{self.record_file} is not the record of a pct-tf run.")
-        if record["state"] == "training" and not self._damage():
-            return {**record, "state": "trained"}
-        return record
+        is_stored = record["state"] == "training" and not self._damage()
+        return RunRecord.from_json(record | ({"state": "trained"} if is_stored else {}))
 
     def settings(self) -> Settings:
         """A user's own method comes without its class."""
         record = self.record()
-        values = record["settings"]
-        if own := record.get("own_method"):
-            values = {**values, "method": Method.from_record(values["method"], own)}
-        if "search" not in values:
-            from_classifier = record.get("preset") == "nli" or (record.get("origin") and not record.get("preset"))
-            values = {
-                **values,
-                "search": bool(from_classifier),
-                "order": "matters" if values["method"] == "nli" else None,
-            }
-        settings = from_mapping(Settings, values)
-        if record["format_version"] < 3:  # these also gave the name pct to a run with no KL term
-            with suppress(InputError):
-                return with_true_name(load_task(self.task_file), settings)
-        return settings
-
-    def is_imported(self) -> bool:
-        """Whether `import_model` made the run, so that no command can train it again."""
-        record = self.record()
-        return bool((record.get("origin") or {}).get("imported") or record.get("by_hand"))
+        values = with_search(record.settings, record.preset, has_origin=bool(record.origin))
+        if record.own_method:
+            values = {**values, "method": Method.from_record(values["method"], record.own_method)}
+        return with_method_name(from_mapping(Settings, values), record.format_version, self.task_file)
 
     def state(self) -> str:
         """`new`, `training`, `trained`, or `no weights` for a trained run that lacks them."""
@@ -117,7 +99,7 @@ class RunFolder:
         holds_work = self.model.exists() or self.evaluations.exists() or any(self.checkpoints.glob("step-*"))
         if not records or not (holds_work or any(path.stat().st_size for path in records)):
             return "new"
-        state = self.record()["state"]
+        state = self.record().state
         return "no weights" if state == "trained" and self._damage() else state
 
     def task(self) -> Task:
@@ -125,7 +107,7 @@ class RunFolder:
             task = load_task(self.task_file)
         except InputError as error:
             raise DamagedFile(f"{error} If {self.task_file} is lost or damaged: {_TRAIN_AGAIN.lower()}.") from error
-        if self.record().get("task_hash") not in (None, task_hash(task, self.settings())):
+        if self.record().task_hash not in (None, task_hash(task, self.settings())):
             self.notice_once(
                 f"{self.task_file} is not the task that the run was trained with. If you did not change it, delete it "
                 f"and {_TRAIN_AGAIN.lower()}, which writes it anew."
@@ -134,7 +116,7 @@ class RunFolder:
 
     def history(self) -> list[dict[str, float]]:
         """Empty, with a notice, if the file is damaged: only a plot needs it."""
-        if self.is_imported():
+        if self.record().is_imported:
             return []
         with suppress(OSError, ValueError):
             table = pd.read_csv(self._history_file, dtype=float)
@@ -157,7 +139,7 @@ class RunFolder:
             return None
 
     def trained_model(self) -> Path:
-        if self.record()["state"] != "trained":
+        if self.record().state != "trained":
             raise InputError(f"{self.path} has not finished training. {_TRAIN_AGAIN} to resume.")
         if damage := self._damage():
             raise MissingWeights(f"{self.path} no longer has its weights: {damage}. {_TRAIN_AGAIN} to make them anew.")
@@ -206,12 +188,12 @@ class RunFolder:
         finally:
             lock.release()
 
-    def begin(self, task: Task, record: dict[str, Any], keys: np.ndarray) -> None:
+    def begin(self, task: Task, record: RunRecord, keys: np.ndarray) -> None:
         """Write the files that describe a run. One that is resumed or trained again keeps its record."""
         # The record comes first, since it is what marks the folder as ours.
         if self.state() == "new":
             for path in (self.record_file, self._first_record):
-                write_json(path, {"format_version": FORMAT_VERSION, "state": "training", **record})
+                write_json(path, vars(record))
         self.update(state="training")
         self._write_task_and_keys(task, keys)
         for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
@@ -265,7 +247,7 @@ class RunFolder:
         self.update(state="trained", model_files={path.name: path.stat().st_size for path in self.model.iterdir()})
 
     def update(self, **changes: Any) -> None:
-        write_json(self.record_file, {**self.record(), **changes})
+        write_json(self.record_file, vars(dataclasses.replace(self.record(), **changes)))
 
     def write_history(self, history: list[dict[str, float]]) -> None:
         write_text(self._history_file, pd.DataFrame(history).to_csv(index=False, float_format="%.6g"))

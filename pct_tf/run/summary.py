@@ -14,8 +14,8 @@ def run_summary(folder: RunFolder) -> dict[str, Any]:
     values = settings.to_json()
     values |= {name: Path(values[name]).name for name in ("continue_from", "vectors") if values[name]}
     # From another folder or machine, a relative path such as models/mine would pass for a name on the hub.
-    origin, model = record.get("origin") or {}, Path(settings.model).name
-    was_local = "model" in (record.get("sources") or {}) or origin.get("model") == model
+    origin, model = record.origin or {}, Path(settings.model).name
+    was_local = "model" in record.sources or origin.get("model") == model
     values["model"] = model if was_local else public_name(settings.model)
     continued_from = values.pop("continue_from")
     return {
@@ -29,11 +29,11 @@ def run_summary(folder: RunFolder) -> dict[str, Any]:
         "settings": values,
         "continued_from": continued_from,
         **{
-            name: record.get(name)
+            name: getattr(record, name)
             for name in ("preset", "changed", "data", "train_seconds", "peak_memory_gb", "hardware")
         },
-        **{name: record[name] for name in ("origin", "sources") if record.get(name)},
-        **({"by_hand": folder.weights_digest()["digest"]} if record.get("by_hand") else {}),
+        **{name: value for name in ("origin", "sources") if (value := getattr(record, name))},
+        **({"by_hand": folder.weights_digest()["digest"]} if record.by_hand else {}),
         **prompt_summary(folder),
     }
 

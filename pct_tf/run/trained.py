@@ -90,7 +90,7 @@ class Trained:
         """Load the model, on the first call."""
         if self._predictor is None:
             weights = self.folder.trained_model()
-            if self.folder.record().get("needs_class") and self.settings.method.model is None:
+            if self.folder.record().needs_class and self.settings.method.model is None:
                 raise InputError(
                     f"{self.folder.path} was trained with {self.settings.method.summary}, which changes how it "
                     f"predicts. Pass that Method as {option('method', flag='--method MODULE:NAME')}."

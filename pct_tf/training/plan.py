@@ -13,12 +13,14 @@ from pct_tf.corpus import training_data
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.detection import choose
 from pct_tf.errors import DamagedFile, InputError, import_extra, option
+from pct_tf.migrations import earlier_hashes
 from pct_tf.nli.setup import check_pair_counts
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, read_with_task
 from pct_tf.progress import muted_notices
 from pct_tf.run.families import origin_of, source_digests
 from pct_tf.run.folder import RunFolder, overwrite_option, task_hash
 from pct_tf.run.own_method import find_method
+from pct_tf.run.record import RunRecord
 from pct_tf.run.replacement import finish_replacement, staging_folder
 from pct_tf.settings import presets
 from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS, Execution, Settings, field_names, from_mapping
@@ -50,7 +52,7 @@ class RunPlan:
         return start.training_keys() if start and start.has_record() else None
 
     def load_data(self) -> TrainingData:
-        begun = {} if self.state == "new" else self.folder.record()["data"]
+        begun = {} if self.state == "new" else self.folder.record().data
         known = training_data.Known(self.earlier_keys(), begun.get("train_hash"))
         if self.own_train is not None:
             data = training_data.from_tables(self.task, self.settings, self.own_train, self.own_dev, known)
@@ -69,19 +71,24 @@ class RunPlan:
         differences = [
             f"{name} is {before[name]!r} there and {now[name]!r} now" for name in now if before[name] != now[name]
         ]
-        if self.preset != record["preset"]:
-            differences.append(f"the preset is {record['preset']} there and {self.preset} now")
+        if self.preset != record.preset:
+            differences.append(f"the preset is {record.preset} there and {self.preset} now")
         if begun.method.name == settings.method.name and not begun.method.is_same(settings.method):
             differences.append(f"own_method is {begun.method.to_record()} there and {settings.method.to_record()} now")
         elif begun.method.code and settings.method.code not in ("", begun.method.code):
             differences.append(f"the code of {settings.method.class_name} has changed")
-        stored_task = record.get("task_hash")
+        stored_task = record.task_hash
         with suppress(DamagedFile):
             stored_task = stored_task or task_hash(folder.task(), begun)
         if stored_task not in (None, task_hash(task, begun)):
             differences.append("the task differs")
         for split in ("train", "dev"):
-            if data and not data.has_hash(split, record["data"][f"{split}_hash"]):
+            stored, table = record.data[f"{split}_hash"], getattr(data, split, None)
+            if (
+                data
+                and stored != data.record[f"{split}_hash"]
+                and (table is None or stored not in earlier_hashes(table))
+            ):
                 differences.append(f"the {split} pairs differ")
         if differences:
             raise InputError(
@@ -89,18 +96,19 @@ class RunPlan:
                 f"Choose another {option('out')}, or replace that run with {overwrite_option()}."
             )
 
-    def record(self, data: TrainingData) -> dict[str, Any]:
+    def record(self, data: TrainingData, needs_class: bool) -> RunRecord:
         """What run.json says of a run from its start."""
-        return {
-            "preset": self.preset,
-            "origin": origin_of(self.settings, self.earlier),
-            "sources": source_digests(self.settings, self.earlier),
-            "settings": self.settings.to_json(),
-            "own_method": self.settings.method.to_record(),
-            "changed": presets.changed_settings(self.task, self.preset, self.settings),
-            "task_hash": task_hash(self.task, self.settings),
-            "data": data.record,
-        }
+        return RunRecord(
+            self.settings.to_json(),
+            preset=self.preset,
+            changed=presets.changed_settings(self.task, self.preset, self.settings),
+            data=data.record,
+            task_hash=task_hash(self.task, self.settings),
+            origin=origin_of(self.settings, self.earlier),
+            sources=source_digests(self.settings, self.earlier),
+            own_method=self.settings.method.to_record(),
+            needs_class=needs_class,
+        )
 
     def training_keys(self, data: TrainingData) -> np.ndarray:
         """A hash of every pair that the model will have been trained on, in the earlier run too."""
@@ -138,7 +146,7 @@ def make_plan(task: TaskSource | None, out: str | Path, **arguments: Any) -> Run
         raise InputError(f"a run cannot overwrite the one that it goes on from. Choose another {option('out')}.")
 
     def plan_in(target: RunFolder, state: str) -> RunPlan:
-        if state != "new" and target.is_imported():
+        if state != "new" and target.record().is_imported:
             raise InputError(
                 f"{target.path} holds an imported model. Choose another {option('out')}, and go on from this one with "
                 f"{option('continue_from', str(target.path), flag=f'--from {target.path}')}."

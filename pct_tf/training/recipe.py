@@ -48,7 +48,7 @@ def new_recipe(
     settings = dataclasses.replace(recipe, **{name: x for name, x in implied.items() if name not in overrides})
     if "method" in overrides and overrides["method"].name != settings.method.name:
         _explain_name(task, settings)
-    return preset or (earlier.record()["preset"] if earlier else None), settings
+    return preset or (earlier.record().preset if earlier else None), settings
 
 
 def resumed_recipe(folder: RunFolder, preset: str | None, overrides: Mapping[str, Any]) -> tuple[str | None, Settings]:
@@ -57,12 +57,12 @@ def resumed_recipe(folder: RunFolder, preset: str | None, overrides: Mapping[str
     given = dict(overrides)
     # The KL term's weight decides between these two names, whichever of them was asked for.
     method = given.get("method", stored.method)
-    is_renamed = "consistency_weight" in given or method.name == record["settings"]["method"]
+    is_renamed = "consistency_weight" in given or method.name == record.settings["method"]
     if is_renamed and method.is_pct_or_cloze and stored.method.is_pct_or_cloze:
         given["method"] = stored.method
-    if kept := [f"{name}={value!r}" for name, value in record["changed"].items() if name not in given]:
+    if kept := [f"{name}={value!r}" for name, value in record.changed.items() if name not in given]:
         notice(f"{folder.path} keeps the settings that it began with, among them {', '.join(kept)}.")
-    return preset or record["preset"], presets.overridden(vars(stored), given)
+    return preset or record.preset, presets.overridden(vars(stored), given)
 
 
 def _explain_name(task: Task, settings: Settings) -> None:

@@ -106,3 +106,5 @@ def test_a_cloze_method_is_told_of_an_untrained_head(copy, xnli, caplog):
     rewrite(copy, lambda tensors: tensors | {"lm_head.bias": 0 * tensors["lm_head.bias"]})
     prepare_classifier(xnli, Settings(model=copy), None)
     assert "seems untrained" in caplog.text
+    with pytest.raises(InputError, match="a few-shot recipe cannot teach them"):
+        prepare_classifier(xnli, Settings(model=copy, shots=16), None)

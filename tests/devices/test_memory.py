@@ -33,7 +33,7 @@ def test_less_memory_gives_more_parts_and_the_same_weights(tiny_model, tmp_path,
     monkeypatch.setattr(memory, "_RETURNING", 1)
     monkeypatch.setattr(memory, "free_memory", lambda: 3 * 10**6)
     tight = train("tight")
-    parts = tight._trained.folder.record()["execution"]["accumulation"]
+    parts = tight._trained.folder.record().execution["accumulation"]
     assert parts > 1 and f"computed in {parts} parts" in caplog.text
     rows = tiny.make_pairs(6)
     assert (tight.predict(rows)["probability_neutral"] - roomy.predict(rows)["probability_neutral"]).abs().max() < 1e-4

@@ -173,7 +173,7 @@ def test_fine_tuning_moves_the_upper_layers_alone_and_resumes(tiny_nli, tmp_path
 
 def test_fine_tuning_that_does_harm_is_not_kept(tiny_nli, tmp_path):
     run = pct_tf.train(train=copies(60), model=tiny_nli, out=tmp_path, epochs=1, learning_rate=5.0)
-    assert (run._trained.folder.record()["kept_epoch"], run.validation["kind"]) == (0, "held out")
+    assert (run._trained.folder.record().kept_epoch, run.validation["kind"]) == (0, "held out")
     assert pct_tf.load(tmp_path).evaluate(copies(40, start=100))["average"] > 0.9
 
 

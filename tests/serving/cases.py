@@ -56,7 +56,7 @@ with tf.Graph().as_default(), tf.compat.v1.Session() as session:
     fetches = {name: tensor.name for name, tensor in signature.outputs.items()}
     feeds = ({signature.inputs[name].name: texts for name, texts in request.items()} for request in requests)
     answers["session"] = [plain(session.run(fetches, feed)) for feed in feeds]
-print(json.dumps({"not_core": not_core, **answers}))
+print(json.dumps({"not_core": not_core, "tensorflow": tf.__version__, **answers}))
 """
 
 _MODEL_CARD = """
@@ -85,8 +85,8 @@ def expected(run, pairs):
     return [label or "" for label in table["label"]], table.filter(like="probability_").fillna(0.0).to_numpy()
 
 
-def in_plain_tensorflow(version, tables):
-    return processes.answer([sys.executable, "-c", _PLAIN_TENSORFLOW, version], [columns(table) for table in tables])
+def in_plain_tensorflow(version, tables, python=sys.executable):
+    return processes.answer([python, "-c", _PLAIN_TENSORFLOW, version], [columns(table) for table in tables])
 
 
 def in_pytorch(python, folders, pairs):

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 import pct_tf
 from pct_tf.corpus.training_data import from_tables
+from pct_tf.migrations import earlier_hashes
 from pct_tf.pairs import table_hash
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.shares import fit_offset
@@ -47,7 +48,7 @@ def test_the_best_epoch_on_dev_is_kept(trained_run, tmp_path):
     run = pct_tf.train("xnli", train=shifted, dev=dev, continue_from=trained_run.path, out=tmp_path, **options)
     history = pd.read_csv(tmp_path / "history.csv").dropna(subset="dev_accuracy")
     best = history.sort_values(["dev_accuracy", "dev_loss"], ascending=[False, True]).iloc[0]
-    assert RunFolder(tmp_path).record()["kept_epoch"] == best["epoch"] < 25
+    assert RunFolder(tmp_path).record().kept_epoch == best["epoch"] < 25
     kept = probabilities(pct_tf.load(run.path).predict(dev))[np.arange(12), [run.labels.index(x) for x in dev["label"]]]
     assert -np.log(kept).mean() == pytest.approx(best["dev_loss"], abs=1e-4)
     assert next((tmp_path / "tensorboard").iterdir()).stat().st_size > 1000
@@ -62,7 +63,7 @@ def test_a_recipe_that_needs_dev_pairs_holds_some_out_and_warns_of_a_single_answ
     save_file(weights, blind / "model.safetensors")
     options = {"preset": "paper-fewshot", "epochs": 1, "learning_rate": 1e-9}
     pct_tf.train("xnli", train=ROWS, model=blind, out=tmp_path / "run", **options)
-    data = RunFolder(tmp_path / "run").record()["data"]
+    data = RunFolder(tmp_path / "run").record().data
     assert (data["train_rows"], data["dev_rows"]) == (18, 6)
     assert "held out" in caplog.text
     assert "same label for every dev pair" in caplog.text
@@ -102,9 +103,9 @@ def test_a_run_keeps_the_settings_that_it_began_with(run, tiny_model, monkeypatc
 def test_pairs_that_an_earlier_release_hashed_under_another_language_code_are_the_same_pairs():
     pairs, xnli = tiny.make_pairs(6), load_task("xnli")
     data = from_tables(xnli, Settings(), pairs, None)
-    assert data.has_hash("train", table_hash(pairs.assign(language="eng", premise_language="eng")))
-    assert not data.has_hash("train", table_hash(pairs.assign(language="deu", premise_language="deu")))
-    assert data.has_hash("dev", None) and not data.has_hash("dev", table_hash(pairs))
+    hashes = set(earlier_hashes(data.train))
+    assert table_hash(pairs.assign(language="eng", premise_language="eng")) in hashes
+    assert table_hash(pairs.assign(language="deu", premise_language="deu")) not in hashes
 
 
 def test_only_one_process_writes_to_a_run(tiny_model, tmp_path):
