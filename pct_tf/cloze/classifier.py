@@ -11,6 +11,7 @@ from pct_tf.answering.search import Searcher
 from pct_tf.backbone.pretrained import classifier_config
 from pct_tf.backbone.weights import load_backbone
 from pct_tf.cloze.fine_tune import FineTuneModel
+from pct_tf.cloze.masked_lm import MaskedLMModel
 from pct_tf.cloze.match_fit import MOST_PAIRS, fit_match, fit_share
 from pct_tf.cloze.pct import PCTModel
 from pct_tf.cloze.pipeline import PairedQuestions, build_questions, prediction_batches, question_builder
@@ -18,6 +19,7 @@ from pct_tf.cloze.searching import make_searcher
 from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.cloze.subclass import build_subclass
 from pct_tf.cloze.text_module import ClozeTextModule
+from pct_tf.cloze.token_match import TokenMatch
 from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.devices.layout import Layout
 from pct_tf.models.batching import Batch, BatchPlan
@@ -76,18 +78,18 @@ class ClozeClassifier:
         return None
 
     def refit(self, pairs: pd.DataFrame, compute: Compute) -> None:
-        settings = self.setup.settings
-        if not settings.match_share:
+        settings, head = self.setup.settings, self.model.fitted_head
+        if not isinstance(head, TokenMatch):
             return
         if len(pairs) > MOST_PAIRS:
             pairs = (sample_evenly if settings.balance_labels else sample_rows)(pairs, MOST_PAIRS, settings.seed)
         labels, count = pairs["label"].to_numpy(), self.label_count
-        cloze, scores = np.split(compute("answer_and_match", pairs), [count], axis=1)
+        cloze, scores = np.split(compute("head_features", pairs), [count], axis=1)
         slopes, intercepts = fit_match(scores[:, 0], labels, count, settings.balance_labels)
         fitted = [slopes, intercepts]
         if settings.fit_match_share:
             fitted.append(np.array([fit_share(cloze, scores * slopes + intercepts, labels, settings.match_share)]))
-        self.model.token_match.set_weights(fitted)
+        head.set_weights(fitted)
 
     def announce(self) -> None:
         source = self.setup.task.source_language
@@ -109,7 +111,10 @@ class ClozeClassifier:
 
     def _build_model(self, is_trained: bool) -> tuple[TransformerModel, bool]:
         """The method's model, and whether it takes a user's class to predict."""
-        model, needs_class = _new_model(self.setup)
+        (model, needs_class), settings = _new_model(self.setup), self.setup.settings
+        if settings.match_share:
+            share = settings.match_share, settings.fit_match_share
+            model.fitted_head = TokenMatch(self.label_count, model.network.special, *share)
         if is_trained:
             model.load_added_weights(self.setup.pretrained)
         elif isinstance(model, FineTuneModel):
@@ -122,6 +127,8 @@ def _new_model(setup: ClozeSetup) -> tuple[TransformerModel, bool]:
     arguments = setup.model_arguments()
     if not setup.label_ids:
         return FineTuneModel(backbone, len(setup.answers), **arguments), False
+    if settings.method.reads_out:
+        return MaskedLMModel(backbone, setup.label_ids, **arguments), False
     if settings.method.model:
         return build_subclass(setup, backbone, arguments)
     return PCTModel(backbone, setup.label_ids, **arguments), False

@@ -46,6 +46,3 @@ class FineTuneModel(TransformerModel):
         encoded = self._encode(part["input_ids"], embedded, part["slots"][:1], dropout)
         inner = dense(self.head[0], dropout(tf.cast(encoded.at_slots, tf.float32)))
         return dense(self.head[1], dropout(self.network.classifier_activation(inner))), encoded
-
-    def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        return self.answer(part, dropout)[0]

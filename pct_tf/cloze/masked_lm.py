@@ -1,4 +1,4 @@
-"""A masked LM that is read at its mask: the logits of words and of labels, with any soft prompt and token match."""
+"""A masked LM that is read at its mask: the logits of words and of labels, with any soft prompt."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from pct_tf.backbone.architecture import Encoded
-from pct_tf.cloze.match_fit import match_depth
 from pct_tf.cloze.soft_prompt import SoftPrompt
-from pct_tf.cloze.token_match import TokenMatch, match_scores
 from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.cloze.verbalizer import word_tables
 from pct_tf.models.dropout import Dropout
@@ -24,13 +22,11 @@ class MaskedLMModel(TransformerModel):
         label_ids: Sequence[int | Sequence[int]],
         *,
         soft_tokens: int = 0,
-        match_share: float = 0.0,
-        fit_match_share: bool = False,
         freeze_embeddings: bool = False,
         dropout: float = 0.1,
         precision: str = "float32",
         seed: int = 1,
-        loss_names: Sequence[str],
+        loss_names: Sequence[str] = ("loss",),
     ) -> None:
         super().__init__(
             backbone,
@@ -41,13 +37,11 @@ class MaskedLMModel(TransformerModel):
             loss_names=loss_names,
         )
         self.word_ids, self.word_shares = word_tables([label_ids])
-        self.match_share = match_share
-        self.token_match = TokenMatch(len(label_ids), fit_match_share) if match_share else None
         self.soft_prompt = SoftPrompt(soft_tokens, backbone.config.hidden_size, seed) if soft_tokens else None
 
     @property
     def added_layers(self) -> list[keras.layers.Layer]:
-        return [layer for layer in (self.token_match, self.soft_prompt) if layer is not None]
+        return [] if self.soft_prompt is None else [self.soft_prompt]
 
     @property
     def has_words_by_language(self) -> bool:
@@ -67,18 +61,6 @@ class MaskedLMModel(TransformerModel):
         encoded, table = self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)
         return self._by_label(self._head(encoded.at_slots, table, whole_vocabulary=False), part, 1), encoded
 
-    def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        logits, encoded = self.answer(part, dropout)
-        if self.token_match is None:
-            return logits
-        share = self.match_share if self.token_match.share is None else self.token_match.share
-        return (1 - share) * logits + share * self.token_match.logits(self._match(encoded, part))
-
-    def answer_and_match(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
-        """The cloze answer's logits, and in a last column the token match's score. [pairs, labels + 1]"""
-        logits, encoded = self.answer(part, dropout)
-        return tf.concat([logits, self._match(encoded, part)[:, None]], 1)
-
     def vocabulary_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         """The logit of every word at the mask. [pairs, vocabulary]"""
         encoded, table = self._encoded_and_table(part["input_ids"], part["slots"][:1], dropout)
@@ -97,10 +79,6 @@ class MaskedLMModel(TransformerModel):
         if self.soft_prompt is not None:
             embedded = tf.where(ids[..., None] < 0, take(self.soft_prompt.vectors(), tf.maximum(-ids - 1, 0)), embedded)
         return self._encode(ids, embedded, slots, dropout), table
-
-    def _match(self, encoded: Encoded, part: Tensors) -> tf.Tensor:
-        states = encoded.by_depth[match_depth(len(encoded.by_depth))]
-        return match_scores(states, part["input_ids"], part["slots"][0], self.network.special)
 
     def _head(self, states: tf.Tensor, table: tf.Tensor, whole_vocabulary: bool) -> tf.Tensor:
         """The logits of every word, [n, vocabulary], or else of the label words, [n, labels * most words]."""

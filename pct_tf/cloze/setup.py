@@ -41,15 +41,15 @@ class ClozeSetup:
 
     def model_arguments(self) -> dict[str, Any]:
         """Give the keyword arguments of the method's Keras model."""
-        names = ["freeze_embeddings", "dropout", "precision", "seed"]
-        if not self.label_ids:
-            return {name: getattr(self.settings, name) for name in names}
-        names += ["consistency_weight", "match_share", "fit_match_share"]
-        return {name: getattr(self.settings, name) for name in names} | {
-            "augmented": self.template_weights is not None,
-            "whole_vocabulary": self.settings.softmax == "vocabulary",
-            "soft_tokens": self.prompt.soft_tokens,
-        }
+        settings = self.settings
+        arguments = {name: getattr(settings, name) for name in ("freeze_embeddings", "dropout", "precision", "seed")}
+        if self.label_ids:
+            arguments["soft_tokens"] = self.prompt.soft_tokens
+        if settings.method.has_mask:
+            arguments["augmented"] = self.template_weights is not None
+            arguments["consistency_weight"] = settings.consistency_weight
+            arguments["whole_vocabulary"] = settings.softmax == "vocabulary"
+        return arguments
 
 
 def method_prompt(task: Task, method: Method, name: str) -> Prompt:

@@ -47,10 +47,8 @@ def predicts_alike(model: PCTModel, plain: PCTModel) -> bool:
     return (
         overridden(model) <= _TRAINING_HOOKS
         and model.backbone is plain.backbone
-        and all(type(getattr(model, n)) is type(getattr(plain, n)) for n in ("network", "soft_prompt", "token_match"))
-        and all(
-            np.array_equal(getattr(model, n), getattr(plain, n)) for n in ("word_ids", "word_shares", "match_share")
-        )
+        and all(type(getattr(model, n)) is type(getattr(plain, n)) for n in ("network", "soft_prompt", "fitted_head"))
+        and all(np.array_equal(getattr(model, n), getattr(plain, n)) for n in ("word_ids", "word_shares"))
     )
 
 
@@ -65,17 +63,12 @@ def as_run(model: PCTModel) -> tuple[ClozeSetup, bool]:
         )
     settings = replace(
         own.settings,
-        **{
-            name: model.options[name]
-            for name in ("freeze_embeddings", "precision", "fit_match_share")
-            if name in model.options
-        },
+        **{name: model.options[name] for name in ("freeze_embeddings", "precision") if name in model.options},
         method=method,
         seed=model.seed,
         dropout=model.dropout_rate,
         consistency_weight=weight,
         softmax="vocabulary" if model.whole_vocabulary else "labels",
-        match_share=model.match_share,
     )
     setup = make_setup(own.task, with_true_name(own.task, settings), own.pretrained)
     needs_class = not predicts_alike(model, PCTModel(model.backbone, setup.label_ids, **setup.model_arguments()))

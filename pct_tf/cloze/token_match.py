@@ -1,26 +1,35 @@
 """A second opinion beside the cloze answer: how well the tokens after the mask are matched by those before it."""
 
 import tensorflow as tf
-import tf_keras as keras
 
+from pct_tf.backbone.architecture import Encoded
 from pct_tf.backbone.tokenizer import SpecialIds
+from pct_tf.cloze.fitted_head import FittedHead
+from pct_tf.cloze.match_fit import match_depth
+from pct_tf.models.pair_model import Tensors
 
 
-class TokenMatch(keras.layers.Layer):
-    """Label logits that are linear in the match score. The weights are fitted directly, and not by the optimizer."""
+class TokenMatch(FittedHead):
+    """Mixes the cloze answer with logits that are linear in the match score. With `fits_share`, the mix is a weight."""
 
-    def __init__(self, labels: int, has_share: bool = False) -> None:
+    def __init__(self, labels: int, special: SpecialIds, share: float, fits_share: bool = False) -> None:
         super().__init__(name="token_match")
+        self.special = special
         with tf.name_scope(self.name):
             self.slopes, self.intercepts = (
                 self.add_weight(name, [labels], initializer="zeros", trainable=False)
                 for name in ("slopes", "intercepts")
             )
-            self.share = self.add_weight("share", [1], initializer="zeros", trainable=False) if has_share else None
+            self.share = self.add_weight("share", [1], initializer="zeros", trainable=False) if fits_share else share
 
-    def logits(self, scores: tf.Tensor) -> tf.Tensor:
-        """[pairs] -> [pairs, labels]"""
-        return scores[:, None] * self.slopes + self.intercepts
+    def features(self, logits: tf.Tensor, encoded: Encoded, part: Tensors) -> tf.Tensor:
+        """The cloze answer's logits, and in a last column the match score."""
+        states = encoded.by_depth[match_depth(len(encoded.by_depth))]
+        return tf.concat([logits, match_scores(states, part["input_ids"], part["slots"][0], self.special)[:, None]], 1)
+
+    def logits(self, features: tf.Tensor) -> tf.Tensor:
+        cloze, scores = tf.split(features, [self.slopes.shape[0], 1], axis=1)
+        return (1 - self.share) * cloze + self.share * (scores * self.slopes + self.intercepts)
 
 
 def question_tokens(input_ids: tf.Tensor, slots: tf.Tensor, special: SpecialIds) -> tuple[tf.Tensor, ...]:

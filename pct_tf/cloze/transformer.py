@@ -14,6 +14,7 @@ from pct_tf.backbone.architecture import Encoded
 from pct_tf.backbone.pretrained import ARCHITECTURES, CONFIG, WEIGHTS, Pretrained
 from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.backbone.weights import by_torch_name, read_weight, torch_weights
+from pct_tf.cloze.fitted_head import FittedHead
 from pct_tf.errors import InputError
 from pct_tf.models.dropout import Dropout
 from pct_tf.models.export_tables import StandIn
@@ -34,6 +35,8 @@ class TransformerModel(PairModel):
         self.network = self.architecture.network_class()(backbone, special)
         self.network.train_embeddings(not freeze_embeddings)
         self.precision = tf.as_dtype(precision)
+        # A run may put this on top of the model's own answer.
+        self.fitted_head: FittedHead | None = None
         # If set, training steps compute in this.
         self.step_precision: tf.DType | None = None
         # On an accelerator, fusing is left to the compiler of the whole step.
@@ -52,9 +55,22 @@ class TransformerModel(PairModel):
         """The last layer's state at those slots. [pairs, hidden]"""
         return tf.cast(self.answer(part, dropout)[1].at_slots, tf.float32)
 
+    def head_features(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        """The input of the fitted head. [pairs, features]"""
+        assert self.fitted_head is not None
+        return self.fitted_head.features(*self.answer(part, dropout), part)
+
+    def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
+        if self.fitted_head is None:
+            return self.answer(part, dropout)[0]
+        return self.fitted_head.logits(self.head_features(part, dropout))
+
     def logits_and_answers(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         """The label logits, and after them those of the labels that the model was first trained on."""
-        return tf.concat([self.label_logits(part, dropout)] * 2, 1)
+        if (head := self.fitted_head) is None or not head.other_answers:
+            return tf.concat([self.label_logits(part, dropout)] * 2, 1)
+        features = self.head_features(part, dropout)
+        return tf.concat([head.logits(features), features[:, : head.other_answers]], 1)
 
     def search_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         return self.network.search_states(part["input_ids"], self.precision)
@@ -70,13 +86,16 @@ class TransformerModel(PairModel):
 
     @property
     def fitted_variables(self) -> list[tf.Variable]:
+        of_head = [] if self.fitted_head is None else self.fitted_head.non_trainable_weights
         # Keras counts the metrics' variables among the weights.
         others = {id(weight) for owner in (self.backbone, *self.metrics) for weight in owner.weights}
-        return [weight for weight in self.non_trainable_weights if id(weight) not in others]
+        others |= set(map(id, of_head))
+        return [*of_head, *(weight for weight in self.non_trainable_weights if id(weight) not in others)]
 
     def stored_weights(self) -> dict[str, tf.Variable]:
         """Every weight, by its name in a run. Those that a user's subclass adds are numbered: `method.0` and so on."""
-        named = by_torch_name(weight for owner in (self.backbone, *self.added_layers) for weight in owner.weights)
+        owners = [owner for owner in (self.backbone, *self.added_layers, self.fitted_head) if owner is not None]
+        named = by_torch_name(weight for owner in owners for weight in owner.weights)
         known = set(map(id, named.values()))
         others = [weight for weight in self.trainable_weights + self.fitted_variables if id(weight) not in known]
         return named | {f"method.{index}": weight for index, weight in enumerate(others)}

@@ -120,7 +120,7 @@ def _weights(run: Trained, setup: ClozeSetup) -> dict[str, np.ndarray]:
     if setup.prompt.soft_tokens:
         # A trained soft prompt does not depend on the pair, so its vectors can be the embeddings of new tokens.
         model: Any = run.predictor().classifier.model
-        vectors, words = getattr(model, "base", model).soft_prompt.vectors().numpy(), stored.tokenizer.size
+        vectors, words = model.soft_prompt.vectors().numpy(), stored.tokenizer.size
         for name, added in ((names.word_embeddings, vectors), (names.word_bias, np.full(len(vectors), _NEVER, "f4"))):
             weights[name] = np.concatenate([weights[name][:words], added])
     return weights

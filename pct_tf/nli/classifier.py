@@ -13,7 +13,7 @@ from pct_tf.cloze.transformer import TransformerModel
 from pct_tf.errors import option
 from pct_tf.models.classifier import Compute, HeldOut
 from pct_tf.nli import order
-from pct_tf.nli.model import NliModel
+from pct_tf.nli.read_out import ReadOut
 from pct_tf.nli.read_out_fit import FOLDS, ReadOutFit, fit_read_out, token_rarity
 from pct_tf.nli.setup import with_order, write_question
 from pct_tf.pairs import sample_evenly, split_folds
@@ -35,7 +35,7 @@ class NliClassifier(ClozeClassifier):
         if build_questions(setup, self.builder, pairs).was_cut.mean() > _MOST_LONG:
             return
         with muted_notices():
-            given, other = compute("features", pairs), compute("features", swapped(pairs))
+            given, other = compute("head_features", pairs), compute("head_features", swapped(pairs))
         labels = pairs["label"].to_numpy()
         if order.has_direction(given, other, labels, len(setup.answers)):
             return
@@ -55,9 +55,9 @@ class NliClassifier(ClozeClassifier):
         seed, hidden = self.setup.settings.seed, self.setup.pretrained.config["hidden_size"]
         share = earlier_pairs / (earlier_pairs + len(pairs))
         pairs = sample_evenly(pairs, MOST_READ_OUT_PAIRS, seed)
-        features, folds = compute("features", pairs), split_folds(pairs, FOLDS, seed)
+        features, folds = compute("head_features", pairs), split_folds(pairs, FOLDS, seed)
         fit, logits = fit_read_out(features, pairs["label"].to_numpy(), self.label_count, hidden, folds)
-        variables = [getattr(self.model.read_out, name) for name in ReadOutFit._fields]
+        variables = [getattr(self.model.fitted_head, name) for name in ReadOutFit._fields]
         if share:
             earlier = ReadOutFit(*(variable.numpy() for variable in variables))
             fit, logits = fit.blended(earlier, share), (1 - share) * logits + share * earlier.logits(features)
@@ -70,8 +70,9 @@ class NliClassifier(ClozeClassifier):
         write_question(self.setup, folder)
 
     def _build_model(self, is_trained: bool) -> tuple[TransformerModel, bool]:
-        setup, base = self.setup, super()._build_model(is_trained=True)[0]
-        model = NliModel(base, len(setup.answers), len(setup.task.labels), token_rarity(setup.pretrained))
+        setup, model = self.setup, super()._build_model(is_trained=True)[0]
+        sizes = len(setup.answers), setup.pretrained.config["hidden_size"], len(setup.task.labels)
+        model.fitted_head = ReadOut(*sizes, model.network.special, token_rarity(setup.pretrained))
         if is_trained:
             model.load_added_weights(setup.pretrained)
         return model, False

@@ -9,7 +9,7 @@ from pct_tf.backbone.weights import load_backbone
 from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
 from pct_tf.cloze.pipeline import prediction_batches, question_builder
 from pct_tf.cloze.setup import make_setup
-from pct_tf.cloze.token_match import match_scores
+from pct_tf.cloze.token_match import TokenMatch, match_scores
 from pct_tf.devices.layout import Layout
 from pct_tf.models.batching import FILLER
 from pct_tf.models.dropout import Dropout
@@ -30,9 +30,10 @@ def test_packed_answers_equal_the_plain_computation(tmp_path, fixed_shapes):
     checkpoint, pairs = tiny.write_checkpoint(tmp_path, layers=3), tiny.make_pairs(9)
     setup = make_setup(load_task("xnli"), Settings(prompt="wordless"), checkpoint)
     assert len({len(own) for own in setup.label_ids}) == 3
-    model = pct_tf.PCTModel(load_backbone(setup.pretrained), setup.label_ids, augmented=False, match_share=0.75)
+    model = pct_tf.PCTModel(load_backbone(setup.pretrained), setup.label_ids, augmented=False)
+    model.fitted_head = TokenMatch(3, model.network.special, share=0.75)
     model.fuse, slopes, intercepts = not fixed_shapes, np.array([9.0, -2, -7]), np.array([-1.0, 0, 1])
-    model.token_match.set_weights([slopes, intercepts])
+    model.fitted_head.set_weights([slopes, intercepts])
     questions = question_builder(setup).build_all(pairs["premise"], pairs["hypothesis"], np.zeros(len(pairs)))
     [(rows, batch)] = prediction_batches(questions, Layout(fixed_shapes=fixed_shapes), 128)
     part = {name: tf.constant(values[0]) for name, values in batch.items()}

@@ -86,11 +86,11 @@ def test_a_run_keeps_the_match_of_its_kept_weights_through_a_stop(tiny_model, tm
 
     run, stored, pairs = pct_tf.load(tmp_path), tiny.run_weights(tmp_path), tiny.make_pairs(12)
     assert (run._trained.folder.record().kept_epoch < 6) == (keep == "best")
-    expected = fit_match(run._trained.compute("answer_and_match", pairs)[:, -1], pairs["label"].to_numpy(), 3)
+    expected = fit_match(run._trained.compute("head_features", pairs)[:, -1], pairs["label"].to_numpy(), 3)
     assert np.abs(expected[0]).max() > 0.1
     np.testing.assert_allclose([stored["token_match.slopes"], stored["token_match.intercepts"]], expected, atol=1e-3)
     np.testing.assert_equal(
-        run._trained.predictor().classifier.model.token_match.slopes.numpy(), stored["token_match.slopes"]
+        run._trained.predictor().classifier.model.fitted_head.slopes.numpy(), stored["token_match.slopes"]
     )
 
 
