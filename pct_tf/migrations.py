@@ -40,7 +40,7 @@ def with_method_name(settings: Settings, version: int, task_file: Path) -> Setti
     return settings
 
 
-def correct_method_name(run: dict[str, Any], history: Sequence[dict[str, Any]] = ()) -> None:
+def correct_method_name(run: Any, history: Sequence[dict[str, Any]] = ()) -> None:
     """Do the same for what a result or an export of those versions says of its run."""
     settings = run.get("settings") or {}
     asked_twice = any("consistency_loss" in row for row in history) if history else settings.get("prompt") != "wordless"

@@ -33,7 +33,7 @@ def hub_download(repository: str, file: str, revision: str | None, kind: str = "
     from huggingface_hub import get_session, hf_hub_download
 
     # The library retries a failed connection and a 503, but not a 429. Its session is the whole program's, so our
-    # rule is only lent to it.
+    # retry settings are taken out again afterwards.
     before = {adapter: adapter.max_retries for adapter in get_session().adapters.values()}  # type: ignore[attr-defined]
     try:
         for adapter in before:

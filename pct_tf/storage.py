@@ -117,7 +117,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 
 
 def remove_folder(path: Path) -> None:
-    """Remove one of our own folders, if it is there. It leaves its name first, so nobody finds half of it."""
+    """Remove one of our own folders, if it is there. It is renamed first, so no reader sees half of it."""
     if path.is_symlink():  # what it points to is not ours
         path.unlink()
     if not path.is_dir():

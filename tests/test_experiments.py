@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from experiments.runner import grid, process
-from pct_tf.run import calibrating
+from pct_tf.run import calibrate
 from pct_tf.tasks import load_task, task_to_toml
 from pct_tf.training import loop
 from tests import processes, tiny
@@ -39,7 +39,7 @@ def test_a_script_runs_and_a_second_call_trains_nothing(name, flags, tmp_path, m
     own_flags, runs, results = SCRIPTS[name]
     # In this process, which spares each run an import of TensorFlow.
     monkeypatch.setattr(process, "in_new_process", lambda name, function: function())
-    monkeypatch.setattr(calibrating, "FEWEST_CALIBRATION_PAIRS", 12)
+    monkeypatch.setattr(calibrate, "FEWEST_CALIBRATION_PAIRS", 12)
     # the tiny data's dev pairs a language, for a preset that calibrates
     main = importlib.import_module(f"experiments.{name}").main
     words = [*flags, *own_flags, "--sample", "6", "--results", str(tmp_path / "results")]

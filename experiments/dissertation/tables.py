@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pct_tf.analysis.published import PublishedRow, published_rows
-from pct_tf.analysis.results import Result
+from pct_tf.analysis.record import Result
 from pct_tf.analysis.scoring import mean_of_known
 from pct_tf.analysis.terminal import align, percent
 from pct_tf.report.counterparts import partly_trained

@@ -10,6 +10,7 @@ from typing import Any
 from experiments.runner import grid, process
 from experiments.runner.cost import cpu_warning
 from pct_tf import analysis
+from pct_tf.analysis.record import Result
 from pct_tf.cli.main import run_guarded
 from pct_tf.cli.options import add_field_flags, given_fields
 from pct_tf.errors import InputError
@@ -183,7 +184,7 @@ def _will_train(job: grid.Job, out: Path) -> bool:
     return state in ("new", "training") or (state == "no weights" and job.keep_weights)
 
 
-def keep_results(results: Sequence[dict[str, Any]], folder: Path, languages: str | None = None) -> None:
+def keep_results(results: Sequence[Result], folder: Path, languages: str | None = None) -> None:
     """`languages` is the subset that was asked for, whose results must not replace those of all languages."""
     folder.mkdir(parents=True, exist_ok=True)
     for result in results:

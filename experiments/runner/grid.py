@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.runner import process
+from pct_tf.analysis.record import Result
 from pct_tf.api.run import load
 from pct_tf.api.train import train
 from pct_tf.backbone.pretrained import read_config
@@ -114,7 +115,7 @@ def format_plan(jobs: Sequence[Job], out: Path) -> str:
     return "\n".join(lines)
 
 
-def run_grid(jobs: Sequence[Job], out: Path, drop_weights: bool = False) -> list[dict[str, Any]]:
+def run_grid(jobs: Sequence[Job], out: Path, drop_weights: bool = False) -> list[Result]:
     """Every evaluation's result, in order. Finished work is read back, and a broken run is resumed."""
     # In another process, since a user's method loads TensorFlow.
     states = process.in_new_process("the plan", functools.partial(survey, jobs, out, dry_run=False))
@@ -128,7 +129,7 @@ def run_grid(jobs: Sequence[Job], out: Path, drop_weights: bool = False) -> list
     return results
 
 
-def _drop_weights(folder: RunFolder, results: Sequence[dict[str, Any]]) -> None:
+def _drop_weights(folder: RunFolder, results: Sequence[Result]) -> None:
     stored = []
     with suppress(InputError), muted_notices():
         stored = [result["test"] for result in read_current_results([folder.path])]
@@ -139,7 +140,7 @@ def _drop_weights(folder: RunFolder, results: Sequence[dict[str, Any]]) -> None:
         remove_folder(folder.model)
 
 
-def run_job(job: Job, out: Path) -> list[dict[str, Any]]:
+def run_job(job: Job, out: Path) -> list[Result]:
     path = out / job.name
     if RunFolder(path).state() == "no weights" and not job.keep_weights:
         # The stored scores may be all that is asked for. If they are not, the run is trained again.

@@ -13,11 +13,11 @@ import pandas as pd
 import pct_tf
 from pct_tf.analysis.scoring import label_scores
 from pct_tf.answering.steps import Deciding
-from pct_tf.run.calibrating import LABELS_ASKED
-from pct_tf.run.calibration import Calibration, Scored
+from pct_tf.run.calibrate import LABELS_ASKED
+from pct_tf.run.calibration_file import Calibration, Scored
+from pct_tf.run.set_threshold import expectation
 from pct_tf.run.shares import worth_labelling
-from pct_tf.run.threshold import Threshold
-from pct_tf.run.thresholding import expectation
+from pct_tf.run.threshold_file import Threshold
 from pct_tf.storage import replacing
 
 WANTED_PRECISION, _REPEATS = 0.8, 10

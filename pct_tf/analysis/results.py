@@ -5,19 +5,18 @@ import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from pct_tf.analysis.record import Result, RunSummary, Testing
 from pct_tf.analysis.scoring import group_rows, mean_of_known, pooled_scores, score
 from pct_tf.analysis.statistics import premise_clusters
 from pct_tf.errors import DamagedFile, InputError
 from pct_tf.migrations import correct_method_name
 from pct_tf.progress import notice
 from pct_tf.storage import read_versioned_json, write_text
-
-Result = dict[str, Any]
 
 FORMAT_VERSION = 3
 HISTORY_ROWS = 60
@@ -36,8 +35,8 @@ def make_result(
     table: pd.DataFrame,
     labels: Sequence[str],
     *,
-    run: dict[str, Any],
-    test: dict[str, Any],
+    run: RunSummary,
+    test: Testing,
     history: list[dict[str, Any]],
     probabilities: np.ndarray | None = None,
 ) -> Result:
@@ -136,7 +135,7 @@ def _is_other_json(path: Path) -> bool:
 
 def read_result(path: Path) -> Result:
     """Read one result file. Inside a run, it takes the present name of the run's folder."""
-    result = read_versioned_json(path, FORMAT_VERSION, _IF_DAMAGED)
+    result = cast(Result, read_versioned_json(path, FORMAT_VERSION, _IF_DAMAGED))
     _check(result, path)
     result.setdefault("pooled", pooled_scores(np.array(result["confusion"]), result["labels"]))
     evaluations, run = path.resolve().parent, result["run"]
@@ -145,7 +144,7 @@ def read_result(path: Path) -> Result:
         correct_method_name(run, result["history"])
     if evaluations.name == "evaluations" and (folder / "run.json").is_file() and run.get("name") != folder.name:
         # A run that was fine-tuned from this one knows it by its former name.
-        run.update(former_name=run.get("name"), name=folder.name)
+        run.update({"former_name": run.get("name"), "name": folder.name})
     return result
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.analysis.confidence import areas_under_roc, coverage
+from pct_tf.analysis.record import ByLabel, Result
 from pct_tf.analysis.statistics import accuracy_interval, premise_clusters, resampled_means
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
@@ -22,7 +23,7 @@ COLLAPSED_SHARE = 0.9
 _FEWEST_FOR_COLLAPSE = 10
 
 
-def score(table: pd.DataFrame, labels: Sequence[str], probabilities: np.ndarray | None = None) -> dict[str, Any]:
+def score(table: pd.DataFrame, labels: Sequence[str], probabilities: np.ndarray | None = None) -> Result:
     """Accuracy with its 95% interval, macro-F1, each label's recall and precision, and the confusion matrix, by
     group and overall. With `probabilities` [pairs, labels], also each label's AUC, and `coverage` over all pairs.
 
@@ -61,21 +62,24 @@ def score(table: pd.DataFrame, labels: Sequence[str], probabilities: np.ndarray 
     average = float(np.mean([each["accuracy"] for each in scores]))
     confusion = np.sum([each["confusion"] for each in scores], axis=0)
     fewest = min(each["n"] for each in scores)
-    return {
+
+    def by_label(key: str) -> ByLabel:
+        return {label: mean_of_known([each[key][label] for each in scores]) for label in labels}
+
+    result: Result = {
         "pooled": pooled_scores(confusion, labels),
         "languages": languages,
         "average": average,
         "interval": accuracy_interval(np.nanmean(replicates, axis=1), average, fewest, clusters.max() + 1),
         "macro_f1": float(np.mean([each["macro_f1"] for each in scores])),
-        **{
-            key: {label: mean_of_known([each[key][label] for each in scores]) for label in labels}
-            for key in ("per_label", "precision", "auc")
-            if key in scores[0]
-        },
-        **({} if probabilities is None else {"coverage": coverage(truth, answers, probabilities)}),
+        "per_label": by_label("per_label"),
+        "precision": by_label("precision"),
         "confusion": confusion.tolist(),
         "labels": list(labels),
     }
+    if probabilities is not None:
+        result |= {"auc": by_label("auc"), "coverage": coverage(truth, answers, probabilities)}
+    return result
 
 
 def pooled_scores(confusion: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
@@ -86,7 +90,7 @@ def pooled_scores(confusion: np.ndarray, labels: Sequence[str]) -> dict[str, Any
     }
 
 
-def collapsed_groups(result: dict[str, Any]) -> list[str]:
+def collapsed_groups(result: Result) -> list[str]:
     """List the groups in which nearly every pair got the same answer, though the true labels are not so lopsided."""
     groups = []
     for group, scores in result["languages"].items():

@@ -1,9 +1,10 @@
 """Tables as plain text."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pct_tf.analysis.record import Result
 from pct_tf.analysis.scoring import COLLAPSED_SHARE, collapsed_groups
 
 NO_LABEL_HEADING = "(no label)"
@@ -39,12 +40,12 @@ def align(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     return "\n".join(lines)
 
 
-def format_scores(result: dict[str, Any]) -> str:
+def format_scores(result: Result) -> str:
     """Lay out the tables that `pct evaluate` prints, from what `score` or `make_result` returned."""
     labels, languages = result["labels"], result["languages"]
     collapsed = collapsed_groups(result)
 
-    def row(name: str, pairs: int, accuracy: float, scores: dict[str, Any]) -> list[str]:
+    def row(name: str, pairs: int, accuracy: float, scores: Mapping[str, Any]) -> list[str]:
         shares = [scores["macro_f1"], *(scores["per_label"][label] for label in labels)]
         return [name, f"{pairs:,}", percent(accuracy), percent_range(scores["interval"]), *map(percent, shares)]
 
@@ -61,7 +62,7 @@ def format_scores(result: dict[str, Any]) -> str:
     return "\n\n".join([_pooled_table(result), f"{align(rows)}\n{key}", align(confusion), *_coverage_table(result)])
 
 
-def _pooled_table(result: dict[str, Any]) -> str:
+def _pooled_table(result: Result) -> str:
     pooled, areas = result["pooled"], result.get("auc") or {}
     rows = [["label", "precision", "recall", "AUC"]]
     for label in result["labels"]:
@@ -70,7 +71,7 @@ def _pooled_table(result: dict[str, Any]) -> str:
     return f"{overall}\n{align(rows)}\nIn percent. AUC is a mean over languages."
 
 
-def _coverage_table(result: dict[str, Any]) -> list[str]:
+def _coverage_table(result: Result) -> list[str]:
     if "coverage" not in result:
         return []
     unsure = [["pairs answered", "least probability", "accuracy"]]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pct_tf.analysis.record import Result, Testing
 from pct_tf.errors import InputError, option, unknown
 from pct_tf.export import folders
 from pct_tf.export.agreement import announce_agreement, choose_check
@@ -15,13 +16,13 @@ from pct_tf.export.litert import write_litert
 from pct_tf.export.saved_model import write_saved_model
 from pct_tf.pairs import ReadOptions, read_pairs, table_hash
 from pct_tf.run import evaluation, prediction
-from pct_tf.run.calibrating import calibrate_on_benchmark, calibrate_on_file
-from pct_tf.run.calibration import Calibration
+from pct_tf.run.calibrate import calibrate_on_benchmark, calibrate_on_file
+from pct_tf.run.calibration_file import Calibration
 from pct_tf.run.model_files import file_stamps
+from pct_tf.run.set_threshold import announce_threshold, set_threshold
 from pct_tf.run.shares import expected_shares
-from pct_tf.run.thresholding import announce_threshold, set_threshold
 from pct_tf.run.trained import Trained
-from pct_tf.run.validation import read_validation
+from pct_tf.run.validation_file import read_validation
 from pct_tf.settings.method import Method
 
 EXPORT_FORMATS = ("savedmodel", "litert", "huggingface")
@@ -81,7 +82,7 @@ class Run:
         calibrated: bool = True,
         rescore: bool = False,
         read_options: ReadOptions | None = None,
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Score `test` or the benchmark in `data_dir`, and keep the result and each pair's prediction in the run.
 
         A result that the run holds is read back if nothing that it depends on has changed, unless `rescore` is set.
@@ -110,7 +111,7 @@ class Run:
                 self._last_scored = {asked: self._trained.compute_all(output, pairs, "evaluating", templates)}
             return self._last_scored[asked]
 
-        asking = {"templates": templates, "answers": answers, "calibrated": bool(calibration.offsets)}
+        asking: Testing = {"templates": templates, "answers": answers, "calibrated": bool(calibration.offsets)}
         if code := self._trained.edited_code:
             asking["code"] = code
         threshold = self._trained.threshold(calibration) if answers == "labels" else None

@@ -1,4 +1,4 @@
-"""`train`: the story of a run, from its arguments to its weights."""
+"""`train`: all the steps of a run, from its arguments to its saved weights."""
 
 import dataclasses
 import time
@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pct_tf.analysis.validation import describe_validation
+from pct_tf.analysis.verdict import describe_validation
 from pct_tf.api.run import Run
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.detection import check_precision, is_chief
@@ -20,7 +20,7 @@ from pct_tf.progress import notice
 from pct_tf.run.families import prepare_classifier
 from pct_tf.run.replacement import replacing_run
 from pct_tf.run.trained import Trained
-from pct_tf.run.validation import announce_doubts, read_validation, write_validation
+from pct_tf.run.validation_file import announce_doubts, read_validation, write_validation
 from pct_tf.storage import remove_folder
 from pct_tf.tasks import TaskSource
 from pct_tf.training.checkpoints import Progress

@@ -2,7 +2,7 @@
 
 import argparse
 
-from pct_tf.analysis.validation import format_validation
+from pct_tf.analysis.verdict import format_validation
 from pct_tf.api.train import train
 from pct_tf.cli.options import add_field_flags, given_fields
 from pct_tf.cli.reading import add_reading_flags, read_options

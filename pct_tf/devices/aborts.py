@@ -1,4 +1,4 @@
-"""A native library that fails can end the process at once, with no exception. This has the last word said anyway."""
+"""A native library that fails can end the process at once, with no exception. A second process then prints why."""
 
 import os
 import subprocess

@@ -1,1 +1,1 @@
-"""A run as a SavedModel or a Hugging Face model."""
+"""A run as a SavedModel, a LiteRT model or a Hugging Face model."""

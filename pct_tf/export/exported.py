@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from pct_tf.analysis.origins import leak_warning
+from pct_tf.analysis.record import Result, RunSummary
 from pct_tf.export.folders import TASK, latest_version, own_files
 from pct_tf.export.loaded import LoadedLiteRT, LoadedModel, load_version
 from pct_tf.export.manifest import read_manifest
@@ -33,7 +34,7 @@ class Exported:
     def predict_chunks(self, source: Any, options: ReadOptions) -> Iterator[tuple[Chunk, pd.DataFrame]]:
         return answer_chunks(self._answer, self.task, source, options)
 
-    def evaluate(self, request: Request) -> dict[str, Any]:
+    def evaluate(self, request: Request) -> Result:
         """The result is not kept, since a version never changes once it is written."""
         table, test = request.load_labelled(self.task)
         run = self._run_summary()
@@ -65,8 +66,8 @@ class Exported:
         was_cut = np.array(outputs["cut"]) if "cut" in outputs else None
         return Answers(np.array(outputs["probabilities"]), labels, was_cut, outputs.get("passages", [[]] * len(pairs)))
 
-    def _run_summary(self) -> dict[str, Any]:
+    def _run_summary(self) -> RunSummary:
         """The run's, marked so that a report never takes the export for one more seed of it."""
-        run = run_of_export(self.manifest)
+        run = cast(RunSummary, run_of_export(self.manifest))
         name = f"{run.get('name') or self.path.parent.name}-export-{self.version}"
         return run | {"name": name, "export": self.manifest.get("kind", "SavedModel")}

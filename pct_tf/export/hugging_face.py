@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from pct_tf.analysis.results import Result, read_result
+from pct_tf.analysis.record import Result
+from pct_tf.analysis.results import read_result
 from pct_tf.backbone.architecture import search_depth
 from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, classifier_config
 from pct_tf.cloze.match_fit import match_depth
@@ -67,7 +68,7 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         write_predict_code(setup, "torch_predict", folder)
         write_json(folder / MANIFEST, manifest)
         write_text(
-            folder / "README.md", model_card(manifest, method, run_summary(run.folder)["model"], results, origin)
+            folder / "README.md", model_card(manifest, method, run_summary(run.folder)["model"] or "", results, origin)
         )
         if method.reads_out:
             save_file(_read_out(setup), folder / READ_OUT)

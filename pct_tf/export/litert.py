@@ -16,8 +16,8 @@ from pct_tf.export.dockerfiles import for_litert
 from pct_tf.export.folders import LITERT_MODEL
 from pct_tf.export.loaded import litert_digests
 from pct_tf.export.manifest import describe
+from pct_tf.export.servable import in_float32, transformer_of, write_description
 from pct_tf.export.stand_alone import describe_asking, write_predict_code, write_server
-from pct_tf.export.versions import in_float32, transformer_of, write_description
 from pct_tf.export.word_table import WordTable, write_words
 from pct_tf.progress import notice
 from pct_tf.run.trained import Trained

@@ -1,4 +1,4 @@
-"""pct.json: what an export says of itself. Reading it takes neither TensorFlow nor pandas."""
+"""pct.json: an export's metadata. Reading it takes neither TensorFlow nor pandas."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pct_tf.analysis.origins import leak_warning
-from pct_tf.analysis.results import Result
+from pct_tf.analysis.record import Result
 from pct_tf.settings.method import Method
 
 READ_OUT = "read_out.safetensors"
@@ -104,8 +104,9 @@ def model_card(
 
 
 def _scores(result: Result) -> list[str]:
-    test, groups = result["test"], result["languages"]
-    test = test | ({"split": None} if test["source"] == "file" else {})  # that is the file's name
+    test, groups = dict(result["test"]), result["languages"]
+    if test["source"] == "file":
+        del test["split"]  # that is the file's name
     shown = ("source", "split", "scenario", "sample", "templates", "answers", "calibrated", "threshold")
     rows = [(_code(group), f"{each['n']:,}", f"{100 * each['accuracy']:.1f}") for group, each in groups.items()]
     leak = leak_warning(result["run"].get("origin"), test)

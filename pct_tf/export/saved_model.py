@@ -15,8 +15,8 @@ from pct_tf.export.dockerfiles import for_saved_model
 from pct_tf.export.folders import EXTRA_ASSETS
 from pct_tf.export.loaded import LoadedModel
 from pct_tf.export.manifest import describe
+from pct_tf.export.servable import in_float32, transformer_of, write_description
 from pct_tf.export.signature_names import INPUTS, SIGNATURE, Columns
-from pct_tf.export.versions import in_float32, transformer_of, write_description
 from pct_tf.run.trained import Trained
 from pct_tf.storage import creating_folder
 

@@ -3,5 +3,5 @@
 from pct_tf.report.files import write_report
 from pct_tf.report.formats import format_markdown, format_report, format_scores_csv
 from pct_tf.report.latex import format_latex
-from pct_tf.report.mask_states import check_figure_path, plot_mask_states
 from pct_tf.report.sections import Report, build_report
+from pct_tf.report.tsne import check_figure_path, plot_mask_states

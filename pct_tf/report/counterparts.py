@@ -8,7 +8,7 @@ from typing import Any
 
 from pct_tf.analysis.origins import describe_origin, leak_warning
 from pct_tf.analysis.published import PAPERS, PublishedRow, published_rows
-from pct_tf.analysis.results import Result
+from pct_tf.analysis.record import Result, RunSummary
 
 FEWSHOT_PRESET = "fewshot"
 # Two readings of the paper's few-shot PCT. Where both are present, the first is the default baseline.
@@ -44,7 +44,7 @@ class Counterpart:
     obstacle: str | None
 
 
-def built_in_method(run: Mapping[str, Any]) -> str | None:
+def built_in_method(run: RunSummary) -> str | None:
     """The name of a run's method, or None for a user's method, whatever that is called."""
     return None if run.get("own_method") else run.get("method")
 
@@ -54,7 +54,7 @@ def variants(result: Result) -> list[str]:
     run = result["run"]
     changed = run.get("changed") or {}
     names = [name for key, value, name in _VARIANTS if key in changed and changed[key] == value]
-    at_test = _TEST_VARIANTS.get((built_in_method(run) or "", result["test"].get("templates")))
+    at_test = _TEST_VARIANTS.get((built_in_method(run) or "", result["test"].get("templates") or ""))
     return [*names, at_test] if at_test and run.get("preset") != FEWSHOT_PRESET else names
 
 
@@ -65,16 +65,18 @@ def departures(result: Result) -> int:
 
 def without_precision(result: Result) -> Result:
     """Copy a result, leaving out the precision of its run, which often follows from the machine alone."""
-    run = dict(result["run"])
-    for part in ("settings", "changed"):
-        run[part] = {key: value for key, value in (run.get(part) or {}).items() if key != "precision"}
-    return {**result, "run": run}
+    run = result["run"]
+    settings, changed = (
+        {key: value for key, value in (each or {}).items() if key != "precision"}
+        for each in (run.get("settings"), run.get("changed"))
+    )
+    return {**result, "run": {**run, "settings": settings, "changed": changed}}
 
 
 def partly_trained(result: Result) -> bool:
     run = result["run"]
     data = run.get("data") or {}
-    whole = run["shots"] * len(result["labels"]) if run.get("shots") else data.get("official_train_rows")
+    whole = (run.get("shots") or 0) * len(result["labels"]) or data.get("official_train_rows")
     if whole and data.get("train_rows") is not None:
         return bool(data["train_rows"] < _WHOLE_SHARE * whole)
     return bool((run.get("changed") or {}).get("max_train"))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from pct_tf.analysis.record import RunSummary
 from pct_tf.report import counterparts
 from pct_tf.report.systems import System
 
@@ -61,7 +62,7 @@ def _series(system: System, several_models: bool, both_presets: bool) -> str:
         result["test"].get("threshold") and "with a threshold",
         result["test"].get("answers") == "vocabulary" and "whole vocabulary",
     ]
-    return ", ".join(part for part in parts if part)
+    return ", ".join(str(part) for part in parts if part)
 
 
 def _differing_prompt(system: System, namesakes: list[System]) -> list[str]:
@@ -78,7 +79,7 @@ def _differing_prompt(system: System, namesakes: list[System]) -> list[str]:
 def _differing_inputs(system: System, namesakes: list[System]) -> list[str]:
     """Name the digests of the starting weights, the vectors or the training pairs, where those differ."""
 
-    def inputs(run: Mapping[str, Any]) -> dict[str, str]:
+    def inputs(run: RunSummary) -> dict[str, Any]:
         data = run.get("data") or {}
         pairs = data.get("source_hash") or (None if run.get("shots") else data.get("train_hash"))
         return {**(run.get("sources") or {}), "weights": run.get("by_hand"), "training pairs": pairs}

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pct_tf.analysis.results import Result
+from pct_tf.analysis.record import Result
 from pct_tf.report import counterparts
 from pct_tf.report.naming import with_names
 from pct_tf.report.systems import System, seed_of, settings_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pct_tf.analysis.results import Result
+from pct_tf.analysis.record import Result
 from pct_tf.errors import InputError, unknown
 from pct_tf.report import counterparts
 from pct_tf.report.comparisons import Comparison, compare_systems
@@ -138,7 +138,7 @@ def _related(first: Result, second: Result) -> bool:
 
 def _title(result: Result) -> str:
     test = result["test"]
-    parts = [f"{_DATASETS.get(test.get('source'), '')} {test.get('split') or 'test'}".strip()]
+    parts = [f"{_DATASETS.get(test.get('source') or '', '')} {test.get('split') or 'test'}".strip()]
     if test.get("scenario", "transfer") != "transfer":
         parts.append(f"{test['scenario']} scenario")
     if size := counterparts.sample_size(result):

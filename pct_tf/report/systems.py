@@ -1,13 +1,14 @@
 """A system is the seeds of one configuration, scored on the same pairs. This file computes its figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pct_tf.analysis.results import Result, pair_record
+from pct_tf.analysis.record import Result, RunSummary
+from pct_tf.analysis.results import pair_record
 from pct_tf.analysis.scoring import collapsed_groups, mean_of_known
 from pct_tf.analysis.statistics import accuracy_interval, resampled_means
 from pct_tf.report import counterparts
@@ -51,7 +52,7 @@ class System:
         return "word vectors" if counterparts.built_in_method(self.run) in LEXICAL_METHODS else self.preset
 
     @property
-    def run(self) -> dict[str, Any]:
+    def run(self) -> RunSummary:
         return self.results[0]["run"]
 
     @property
@@ -157,7 +158,7 @@ class System:
         right, clusters = zip(*map(self.pairs, self.groups), strict=True)
         return resampled_means(right, clusters)
 
-    def _scores(self, group: str | None) -> list[dict[str, Any]]:
+    def _scores(self, group: str | None) -> list[Mapping[str, Any]]:
         return [result if group is None else result["languages"][group] for result in self.results]
 
 
@@ -165,7 +166,7 @@ def seed_of(result: Result) -> int:
     return result["run"].get("seed") or 0
 
 
-def settings_of(run: dict[str, Any]) -> dict[str, Any]:
+def settings_of(run: RunSummary) -> dict[str, Any]:
     """A run's settings but for its seed, with the class, code and settings of a user's method."""
     own = run.get("own_method") or {}
     values = {**(run.get("settings") or {}), **(own.get("settings") or {}), "class": own.get("class")}

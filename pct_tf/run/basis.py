@@ -1,4 +1,4 @@
-"""What a stored result depends on, by which it is known to be current or out of date."""
+"""Digests of all that a stored result depends on, to tell whether it is out of date."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pct_tf import analysis
-from pct_tf.analysis.results import Result
+from pct_tf.analysis.record import Result
 from pct_tf.errors import DamagedFile
 from pct_tf.progress import notice
 from pct_tf.run.folder import RunFolder

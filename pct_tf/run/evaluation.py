@@ -12,16 +12,17 @@ import pandas as pd
 
 from pct_tf import analysis, corpus
 from pct_tf.analysis.origins import leak_warning
+from pct_tf.analysis.record import Result, Testing
 from pct_tf.errors import DamagedFile, InputError, option, unknown
 from pct_tf.pairs import ReadOptions, pair_keys, read_pairs, table_hash, write_predictions
 from pct_tf.pairs.labels import merge_labels
-from pct_tf.pairs.table import among
+from pct_tf.pairs.table import among, take
 from pct_tf.progress import notice
 from pct_tf.run.basis import Basis, changes, digest, remember_weights, run_basis
-from pct_tf.run.calibration import Calibration
+from pct_tf.run.calibration_file import Calibration
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.summary import prompt_summary, run_summary
-from pct_tf.run.threshold import Threshold, make_deciding
+from pct_tf.run.threshold_file import Threshold, make_deciding
 from pct_tf.tasks import Task
 
 
@@ -40,7 +41,7 @@ class Request:
     translations: Any = None
     read_options: ReadOptions | None = None
 
-    def load(self, task: Task) -> tuple[pd.DataFrame, dict[str, Any]]:
+    def load(self, task: Task) -> tuple[pd.DataFrame, Testing]:
         """The pair table with each row's `group`, and what a result records of it."""
         check_one_source(self.test, self.data_dir)
         if self.split not in ("test", "dev"):
@@ -67,12 +68,13 @@ class Request:
             "source": (self.corpus_name or task.benchmark) if split else "file",
             "split": self.split if split else file_name,
             "scenario": self.scenario,
-            **sampling,
+            "sample": self.sample,
+            "sample_seed": self.sample_seed,
             "complete": split is None
             or all(split.rows[code] >= (rows or 0) for code, rows in split.official_rows.items()),
         }
 
-    def load_labelled(self, task: Task) -> tuple[pd.DataFrame, dict[str, Any]]:
+    def load_labelled(self, task: Task) -> tuple[pd.DataFrame, Testing]:
         """As `load`, with the labels that the read options merge counted as one."""
         merged, positions = self._merged(task)
         table, test = self.load(merged)
@@ -82,7 +84,7 @@ class Request:
 
     def score(
         self, task: Task, table: pd.DataFrame, answers: np.ndarray, probabilities: np.ndarray, **about: Any
-    ) -> tuple[pd.DataFrame, dict[str, Any]]:
+    ) -> tuple[pd.DataFrame, Result]:
         """The table with each `prediction`, and the result. An answer past the task's labels is no label."""
         merged, positions = self._merged(task)
         table = table.assign(prediction=np.array([*positions, -1])[answers])
@@ -101,22 +103,19 @@ def check_one_source(pairs: Any, data_dir: str | Path | None) -> None:
 def evaluate(
     folder: RunFolder,
     request: Request,
-    asking: dict[str, Any],
+    asking: Testing,
     calibration: Calibration,
     threshold: Threshold | None,
     logits_of: Callable[[pd.DataFrame], np.ndarray],
     store: bool,
     rescore: bool,
-) -> dict[str, Any]:
+) -> Result:
     """`logits_of` gives a column for each label, and perhaps a last one for any other word."""
     task = folder.task()
     table, test = request.load_labelled(task)
     table = _without_calibration_pairs(table, calibration)
-    trained_on = folder.training_keys()
-    test |= asking
-    test["also_in_training"] = None if trained_on is None else int(among(table, trained_on).sum())
-    if test["also_in_training"]:
-        notice(f"{test['also_in_training']:,} of the {len(table):,} test pairs are also training pairs.")
+    table, overlap = _without_training_pairs(table, folder.training_keys(), is_benchmark=test["source"] != "file")
+    test |= asking | overlap
     if warning := leak_warning(folder.record().origin, test):
         notice(warning)
     if threshold:
@@ -155,7 +154,7 @@ def evaluate(
     return result
 
 
-def _stored_result(path: Path, folder: RunFolder, basis: Basis) -> dict[str, Any] | None:
+def _stored_result(path: Path, folder: RunFolder, basis: Basis) -> Result | None:
     """The result at `path`, if it is whole and nothing that it depends on has changed."""
     if not path.exists():
         return None
@@ -185,7 +184,25 @@ def _without_calibration_pairs(table: pd.DataFrame, calibration: Calibration) ->
     return table[~used].reset_index(drop=True)
 
 
-def _name(table: pd.DataFrame, test: dict[str, Any], calibration: Calibration) -> str:
+def _without_training_pairs(
+    table: pd.DataFrame, trained_on: np.ndarray | None, is_benchmark: bool
+) -> tuple[pd.DataFrame, Testing]:
+    """Give the pairs to score, and what a result records of the others.
+
+    A benchmark stays whole, since published scores are of all of it. So does a file of training pairs alone.
+    """
+    if trained_on is None:
+        return table, {"also_in_training": None}
+    count = int((seen := among(table, trained_on)).sum())
+    if count and not is_benchmark and not seen.all():
+        notice(f"left out {count:,} of the {len(table):,} test pairs, which the run was trained on.")
+        return take(table, ~seen), {"also_in_training": 0, "training_pairs_left_out": count}
+    if count:
+        notice(f"{count:,} of the {len(table):,} test pairs are also training pairs.")
+    return table, {"also_in_training": count}
+
+
+def _name(table: pd.DataFrame, test: Testing, calibration: Calibration) -> str:
     """A file name for these pairs asked this way, so that no evaluation replaces a different one."""
     test = {**test, "also_in_training": test["also_in_training"] or 0}
     identity = json.dumps([table_hash(table), table["group"].unique().tolist(), test, calibration.offsets])

@@ -200,7 +200,7 @@ class RunFolder:
             remove_folder(leftover)
 
     def mend(self, task: Task, keys: Callable[[], np.ndarray]) -> None:
-        """Write anew those files of a trained run that are damaged, and that its training command can make again."""
+        """Rewrite a trained run's task file and pair hashes if they are damaged."""
         if self.checkpoints.exists():  # it was stopped just as it finished
             with self.locked(wait_seconds=10):
                 remove_folder(self.checkpoints)

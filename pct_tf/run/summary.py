@@ -1,15 +1,15 @@
-"""What a result says of its run."""
+"""The description of a run that each result holds."""
 
 from pathlib import Path
-from typing import Any
 
+from pct_tf.analysis.record import RunSummary
 from pct_tf.run.families import public_name
 from pct_tf.run.folder import RunFolder
 from pct_tf.tasks.edits import edited_keys, prompt_values
 
 
-def run_summary(folder: RunFolder) -> dict[str, Any]:
-    """What a result says of its run. Results get published, so of a path only its last name is given."""
+def run_summary(folder: RunFolder) -> RunSummary:
+    """Describe the run. Results get published, so a path is reduced to its last name."""
     record, settings, task = folder.record(), folder.settings(), folder.task()
     values = settings.to_json()
     values |= {name: Path(values[name]).name for name in ("continue_from", "vectors") if values[name]}
@@ -18,7 +18,7 @@ def run_summary(folder: RunFolder) -> dict[str, Any]:
     was_local = "model" in record.sources or origin.get("model") == model
     values["model"] = model if was_local else public_name(settings.model)
     continued_from = values.pop("continue_from")
-    return {
+    summary: RunSummary = {
         "name": folder.path.resolve().name,
         "task": task.name,
         "method": settings.method.name,
@@ -28,17 +28,23 @@ def run_summary(folder: RunFolder) -> dict[str, Any]:
         "shots": settings.shots,
         "settings": values,
         "continued_from": continued_from,
-        **{
-            name: getattr(record, name)
-            for name in ("preset", "changed", "data", "train_seconds", "peak_memory_gb", "hardware")
-        },
-        **{name: value for name in ("origin", "sources") if (value := getattr(record, name))},
-        **({"by_hand": folder.weights_digest()["digest"]} if record.by_hand else {}),
-        **prompt_summary(folder),
+        "preset": record.preset,
+        "changed": record.changed,
+        "data": record.data,
+        "train_seconds": record.train_seconds,
+        "peak_memory_gb": record.peak_memory_gb,
+        "hardware": record.hardware,
     }
+    if record.origin:
+        summary["origin"] = record.origin
+    if record.sources:
+        summary["sources"] = record.sources
+    if record.by_hand:
+        summary["by_hand"] = folder.weights_digest()["digest"]
+    return summary | prompt_summary(folder)
 
 
-def prompt_summary(folder: RunFolder) -> dict[str, Any]:
+def prompt_summary(folder: RunFolder) -> RunSummary:
     """Give the run's templates and label words, and the keys of those that depart from the built-in task's."""
     settings, task = folder.settings(), folder.task()
     if not settings.method.has_mask:

@@ -1,4 +1,4 @@
-"""A run folder with its model, which is loaded when first needed. `Run` is its public face."""
+"""A run folder with its model, which is loaded when first needed. Users get it wrapped in `Run`."""
 
 import dataclasses
 from collections.abc import Callable
@@ -14,13 +14,13 @@ from pct_tf.devices.runtime import release_freed_memory
 from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError, option
 from pct_tf.progress import progress_bar
-from pct_tf.run.calibration import Calibration
+from pct_tf.run.calibration_file import Calibration
 from pct_tf.run.families import prepare_classifier
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.model_files import file_stamps
 from pct_tf.run.own_method import find_method
 from pct_tf.run.replacement import finish_replacement
-from pct_tf.run.threshold import Threshold, make_deciding
+from pct_tf.run.threshold_file import Threshold, make_deciding
 from pct_tf.settings.method import Method
 from pct_tf.settings.settings import Execution
 
@@ -104,7 +104,7 @@ class Trained:
         return self._predictor
 
     def unload(self) -> None:
-        """Give back the model's memory. It is loaded again when it is next needed."""
+        """Free the model's memory. It is loaded again when it is next needed."""
         self._predictor = None
         release_freed_memory()
 

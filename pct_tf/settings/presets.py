@@ -161,7 +161,7 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
 
 
 def overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
-    """Apply the user's flags. A share or a precision among them is meant exactly, so nothing adjusts it later."""
+    """Apply the user's flags. Setting `match_share` or `precision` also turns off its automatic choice."""
     exact = {"fit_match_share": False} if "match_share" in overrides else {}
     exact |= {"auto_bfloat16": False} if "precision" in overrides else {}
     return from_mapping(Settings, {**values, **exact, **overrides})

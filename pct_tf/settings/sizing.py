@@ -1,4 +1,4 @@
-"""Settings that follow from the number of training pairs, so that no pair more or fewer makes a great difference."""
+"""Settings that depend on the number of training pairs."""
 
 import math
 from typing import Any

@@ -111,8 +111,8 @@ class RunPlan:
         )
 
     def training_keys(self, data: TrainingData) -> np.ndarray:
-        """A hash of every pair that the model will have been trained on, in the earlier run too."""
-        before = self.earlier.training_keys() if self.earlier else None
+        """A hash of every pair that the model will have been trained on, in any run that it comes from too."""
+        before = self.earlier_keys()
         return pair_keys(data.train) if before is None else np.concatenate([before, pair_keys(data.train)])
 
     def earlier_pairs(self, data: TrainingData) -> int:

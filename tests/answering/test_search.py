@@ -13,7 +13,7 @@ from pct_tf.cli.main import main
 from pct_tf.export.loaded import load_version
 from pct_tf.export.signature_names import INPUTS
 from tests import tiny
-from tests.serving import cases
+from tests.export import cases
 
 FILLER = [f"The {subject} waits and waits at {number}." for number, subject in enumerate(["man", "dog", "cook"] * 20)]
 FACT, CLAIM = "The pilot never swims at night.", "The pilot never swims."

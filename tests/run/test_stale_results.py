@@ -84,7 +84,15 @@ def test_a_continued_run_knows_the_earlier_pairs_and_says_that_it_drops_the_cali
     run.calibrate(french(100))
     later = pct_tf.train("xnli", train=french(200)[:6], out=tmp_path / "later", continue_from=run.path, epochs=1)
     assert "Calibrate this run once it is trained" in caplog.text
-    assert later.evaluate(pd.concat([rows, french(200)]))["test"]["also_in_training"] == 24 + 6
+    result = later.evaluate(pd.concat([rows, french(200)]))
+    assert (result["test"]["training_pairs_left_out"], list(result["languages"])) == (24 + 6, ["fr"])
+    assert result["languages"]["fr"]["n"] == len(french(200)) - 6
+
+
+def test_a_run_knows_the_pairs_of_every_run_that_it_comes_from(run, rows, tmp_path):
+    child = pct_tf.train("xnli", train=french(200)[:6], out=tmp_path / "child", model=run.path, epochs=1)
+    last = pct_tf.train("xnli", train=french(300)[:6], out=tmp_path / "last", model=child.path, epochs=1)
+    assert last.evaluate(rows)["test"]["also_in_training"] == len(rows)
 
 
 def test_two_calibrations_at_once_keep_both_or_say_so(run, monkeypatch):

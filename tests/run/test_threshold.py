@@ -9,7 +9,7 @@ import pytest
 
 import pct_tf
 from pct_tf.cli.main import main
-from pct_tf.run.threshold import lowest_threshold
+from pct_tf.run.threshold_file import lowest_threshold
 from tests import tiny
 
 ROWS = tiny.labelled(tiny.make_pairs(60, start=100))

@@ -25,7 +25,7 @@ from pct_tf import demo
 from pct_tf.cli.main import main
 from pct_tf.serving.batcher import Batcher
 from tests import processes
-from tests.serving import cases
+from tests.export import cases
 from tests.serving.clients import GOOD, PAIR, PREDICT, fixed, serving
 
 

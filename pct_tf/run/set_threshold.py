@@ -12,10 +12,10 @@ from pct_tf.pairs import pair_keys
 from pct_tf.pairs.labels import label_index
 from pct_tf.pairs.table import among, take
 from pct_tf.progress import notice
-from pct_tf.run.calibration import Scored
-from pct_tf.run.threshold import Evidence, Threshold
+from pct_tf.run.calibration_file import Scored
+from pct_tf.run.threshold_file import Evidence, Threshold
 from pct_tf.run.trained import Trained
-from pct_tf.run.validation import read_validation
+from pct_tf.run.validation_file import read_validation
 
 # A precision is promised if labelled pairs of the traffic put its 95% interval no further below it than this.
 _SLACK = 0.1

@@ -11,8 +11,8 @@ import pct_tf
 from pct_tf.export.model_card import model_card
 from pct_tf.settings.method import METHODS
 from tests import processes, tiny
+from tests.export import cases
 from tests.lexical import made_up
-from tests.serving import cases
 
 
 @pytest.mark.slow

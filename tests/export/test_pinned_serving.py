@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from tests.serving import cases
+from tests.export import cases
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from pct_tf.cli.main import main
 from pct_tf.export.loaded import load_version
 from pct_tf.report import build_report, format_report
 from tests import tiny
-from tests.serving import cases
+from tests.export import cases
 
 
 @pytest.fixture(params=["version", "litert"])

@@ -1,4 +1,4 @@
-"""What the two exports that can be served have in common."""
+"""Helpers that the SavedModel and LiteRT exports share."""
 
 import dataclasses
 from pathlib import Path

@@ -4,7 +4,7 @@ from threadpoolctl import threadpool_limits
 
 from pct_tf.errors import InputError
 from pct_tf.report import plot_mask_states
-from pct_tf.report.mask_states import language_mixing
+from pct_tf.report.tsne import language_mixing
 
 
 @pytest.fixture(autouse=True)

@@ -20,8 +20,8 @@ from pct_tf.export.loaded import load_version
 from pct_tf.export.word_table import WordTable, write_words
 from pct_tf.tasks import load_task, normalize_language
 from tests import processes, tiny
+from tests.export import cases
 from tests.lexical import made_up
-from tests.serving import cases
 from tests.serving.clients import GOOD
 
 _WITHOUT = "import sys; sys.modules.update(dict.fromkeys({}))".format

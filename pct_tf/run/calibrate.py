@@ -16,7 +16,7 @@ from pct_tf.pairs.samples import check_count, shuffled
 from pct_tf.pairs.table import among, take
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.basis import remember_weights
-from pct_tf.run.calibration import Calibration, Scored
+from pct_tf.run.calibration_file import Calibration, Scored
 from pct_tf.run.evaluation import Request
 from pct_tf.run.shares import worth_labelling
 from pct_tf.run.trained import Trained

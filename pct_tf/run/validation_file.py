@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from pct_tf.analysis.overlap import cross_validated_overlap, overlap_answers
-from pct_tf.analysis.validation import MAJORITY, MODEL, OVERLAP, compare_answers
+from pct_tf.analysis.verdict import MAJORITY, MODEL, OVERLAP, compare_answers
 from pct_tf.models.classifier import HeldOut
 from pct_tf.pairs.grid import shorten
 from pct_tf.pairs.table import among, pair_keys, take

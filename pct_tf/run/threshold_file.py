@@ -1,6 +1,6 @@
 """A probability from which one label is the answer, and below which it never is. No TensorFlow.
 
-A wanted precision is stored as that wish, and gets its probability from the run's calibration whenever it is read.
+A wanted precision is stored as such, and its probability is derived from the run's calibration whenever it is read.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from pct_tf.answering.steps import Deciding
 from pct_tf.errors import DamagedFile
-from pct_tf.run.calibration import Calibration, Scored
+from pct_tf.run.calibration_file import Calibration, Scored
 from pct_tf.run.shares import label_beliefs, unlabelled_beliefs
 from pct_tf.storage import read_versioned_json, write_json
 from pct_tf.tasks import Task
@@ -77,7 +77,7 @@ class Threshold:
         return replace(self, probability=lowest_threshold(*evidence[:3], self.wanted_precision))
 
     def evidence(self, calibration: Calibration, labels: Sequence[str]) -> Evidence | None:
-        """Take the given pairs, or else the calibration's, or else the held-out ones. Only a wish needs no labels."""
+        """Take the given pairs, else the calibration's, else the held-out ones. A wanted precision needs no labels."""
         on_traffic = any(self.wanted_precision or (each.labels >= 0).any() for each in calibration.traffic.values())
         source = "given" if self.pair_keys else "calibration" if on_traffic else "held out"
         own, parts = labels.index(self.label), []

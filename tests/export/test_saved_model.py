@@ -17,9 +17,9 @@ from pct_tf.export import folders
 from pct_tf.export.loaded import LoadedModel
 from pct_tf.storage import creating_folder
 from tests import tiny
+from tests.export import cases
 from tests.lexical import made_up
 from tests.processes import pct
-from tests.serving import cases
 from tests.tiny import PAD
 
 # From sentencepiece_tokenizer_cc, which is in tensorflow-text's ops_lib, which the stock server links.
