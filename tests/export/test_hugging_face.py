@@ -55,7 +55,7 @@ def test_a_pipeline_gives_the_runs_labels_or_refuses(peer_python, tiny_nli, tmp_
 
 def test_the_export_has_the_weights_templates_words_offsets_and_scores(run, tmp_path):
     run = pct_tf.load(shutil.copytree(run.path, tmp_path / "run"))
-    result = run.evaluate(tiny.labelled(tiny.make_pairs(7, language="fr")))
+    result = run.evaluate(tiny.labelled(tiny.make_pairs(7, language="fr", start=500)))
     folder = run.export(tmp_path / "out", to="huggingface")
     np.testing.assert_equal(load_file(folder / "model.safetensors"), tiny.run_weights(run.path))
     manifest, card = json.loads((folder / "pct.json").read_bytes()), (folder / "README.md").read_text("utf-8")

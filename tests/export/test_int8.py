@@ -124,7 +124,7 @@ def test_the_agreement_is_recorded_and_reported(run, litert, tmp_path, capsys):
     assert agreement["source"] == "that you gave" and 0 < agreement["mean_difference"] < agreement["largest_difference"]
 
     copy = pct_tf.load(shutil.copytree(run.path, tmp_path / "run", ignore=shutil.ignore_patterns("evaluations")))
-    copy.evaluate(tiny.labelled(tiny.make_pairs(12, language="de")))
+    copy.evaluate(tiny.labelled(tiny.make_pairs(12, language="de", start=500)))
     assert main(["export", str(copy.path), "--int8-embeddings", "--out", str(tmp_path / "export")]) == 0
     assert "of 12 pairs of its last evaluation" in capsys.readouterr().err.splitlines()[-1]
     version = tmp_path / "export/1"

@@ -12,7 +12,8 @@ def result(scenario, parent=None, **accuracies):
         for code, share in accuracies.items()
     }
     test = {"source": "xnli", "split": "test", "scenario": scenario}
-    return {"run": {"method": "bilstm", "continued_from": parent}, "test": test, "languages": languages}
+    run = {"method": "bilstm", "continued_from": parent}
+    return {"run": run, "test": test, "languages": languages, "labels": ["entailment", "neutral", "contradiction"]}
 
 
 def test_each_cell_is_the_mean_of_its_own_runs_and_stands_over_the_published_one():

@@ -87,12 +87,11 @@ def test_runs_that_ask_differently_are_never_pooled(tiny_model, tmp_path):
 def test_other_weights_or_pairs_under_the_same_name_are_another_system(tiny_model, tmp_path):
     other = tiny.write_checkpoint(tmp_path / "other" / tiny_model.name, seed=1)
     given = [(tiny_model, ROWS), (tiny_model, ROWS), (other, ROWS), (tiny_model, ROWS[::-1][:5])]
-    results = [
-        pct_tf.train("xnli", train=rows, model=model, shots=1, epochs=1, seed=seed, out=tmp_path / str(seed)).evaluate(
-            ROWS
-        )
+    runs = [
+        pct_tf.train("xnli", train=rows, model=model, shots=1, epochs=1, seed=seed, out=tmp_path / str(seed))
         for seed, (model, rows) in enumerate(given)
     ]
+    results = [run.evaluate(tiny.labelled(tiny.make_pairs(6, start=6))) for run in runs]
     systems = build_report(results).sections[0].systems
     assert [len(system.results) for system in systems] == [2, 1, 1]
     assert all("model #" in system.name and "training pairs #" in system.name for system in systems)
