@@ -31,7 +31,8 @@ ALL = pd.concat([ORDINARY, CODES, EDGES, ADDED], ignore_index=True)
 
 # The graph-mode loader is the one that works as TensorFlow Serving does: a session, its init op, and tensor names.
 _PLAIN_TENSORFLOW = """
-import json, sys
+import json, os, sys
+os.environ.pop("TF_USE_LEGACY_KERAS", None)  # transformers set it in the parent
 sys.modules.update(dict.fromkeys(["pct_tf", "transformers", "sentencepiece"]))
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
