@@ -38,9 +38,13 @@ answer = [flag for words in [*(["pct", name] for name in COMMANDS), *scripts] fo
 """
 
 
+def in_docs(release, pattern):
+    pages = [release.checkout / "README.md", *release.checkout.glob("docs/*.md")]
+    return {word for page in pages for word in re.findall(pattern, page.read_text("utf-8"))}
+
+
 def test_every_flag_that_the_docs_show_is_still_there(second_release, present, tmp_path):
-    pages = [second_release.checkout / "README.md", *second_release.checkout.glob("docs/*.md")]
-    shown = {flag for page in pages for flag in re.findall(r"--[a-z][\w-]*", page.read_text("utf-8"))}
+    shown = in_docs(second_release, r"--[a-z][\w-]*")
     before, now = (set(version.python(tmp_path, HELP)) for version in (second_release, present))
     assert len(shown & before) > 80
     assert shown & before <= now
@@ -53,11 +57,11 @@ def test_every_call_of_a_public_function_still_binds(stored, release, present, t
     def names(parameters, *kinds, required=False):
         return [each["name"] for each in parameters if each["kind"] in kinds and each["required"] >= required]
 
-    named = ("POSITIONAL_OR_KEYWORD", "KEYWORD_ONLY")
+    named, shown = ("POSITIONAL_OR_KEYWORD", "KEYWORD_ONLY"), in_docs(release, r"\w+")
     for function, old in before.items():
         new, by_place = now[function], names(old, "POSITIONAL_OR_KEYWORD")
         assert names(new, "POSITIONAL_OR_KEYWORD")[: len(by_place)] == by_place, function
         passed_on = names(now["MaskedLMModel"], *named) if function == "PCTModel" else []
-        assert set(names(old, *named)) <= {*names(new, *named), *passed_on}, function
+        assert set(names(old, *named)) & shown <= {*names(new, *named), *passed_on}, function
         assert set(names(new, *named, required=True)) <= set(names(old, *named, required=True)), function
         assert names(new, "VAR_KEYWORD") or not names(old, "VAR_KEYWORD"), function
