@@ -4,11 +4,15 @@ import hashlib
 import os
 import socket
 import threading
+import time
 from contextlib import contextmanager
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
+
+from pct_tf.corpus import catalog
 
 COMMIT = "c" * 40
 TOKEN = "hf_made_up"
@@ -59,17 +63,27 @@ def mock_hub(monkeypatch, cache):
     """A hub that redirects to a storage server, as the real one does. Every repository holds `files`.
 
     Each entry of `refusals` is the status and headers of one answer. The two lists of tokens have one for each request.
+    With `xet_status`, files are offered through Xet, which answers so. The storage also has the official archives.
     """
     from huggingface_hub import constants
 
     state = SimpleNamespace(files={}, refusals=[], stated_hash=None, hub_tokens=[], storage_tokens=[])
+    state.xet_status = None
 
     class Storage(Quiet):
         def do_GET(self):
+            if "/reconstructions" in self.path:
+                return self.answer(state.xet_status)
+            if self.path[1:] not in state.files:
+                return self.answer(404)
             state.storage_tokens.append(self.headers["Authorization"])
             self.answer(200, body=state.files[self.path[1:]])
 
     class Hub(Quiet):
+        def do_GET(self):
+            expiry = int(time.time()) + 3600
+            self.answer(200, {"X-Xet-Cas-Url": storage, "X-Xet-Access-Token": "xet", "X-Xet-Token-Expiration": expiry})
+
         def do_HEAD(self):
             state.hub_tokens.append(self.headers["Authorization"])
             if state.refusals:
@@ -81,10 +95,18 @@ def mock_hub(monkeypatch, cache):
             body = state.files[name]
             tag = state.stated_hash or hashlib.sha256(body).hexdigest()
             link = {"Location": f"{storage}/{name}", "X-Linked-ETag": f'"{tag}"', "X-Linked-Size": len(body)}
+            if state.xet_status:
+                link |= {"X-Xet-Hash": tag, "X-Xet-Refresh-Route": f"{hub}/xet-token"}
             self.answer(302, headers | link)
 
     refuse_other_hosts(monkeypatch)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    for_xet = {"CACHE": cache / "xet", "CLIENT_RETRY_MAX_ATTEMPTS": 1, "CLIENT_RETRY_BASE_DELAY": "10ms"}
+    for name, value in (for_xet | {"TELEMETRY_ENABLED": 0}).items():
+        monkeypatch.setenv(f"HF_XET_{name}", str(value))
     with listening(Storage) as storage, listening(Hub) as hub:
+        for name, remote in catalog.ARCHIVES.items():
+            monkeypatch.setitem(catalog.ARCHIVES, name, replace(remote, url=f"{storage}/{remote.path}", sha256=None))
         monkeypatch.setenv("HF_ENDPOINT", hub)
         yield state

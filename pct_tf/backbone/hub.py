@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pct_tf.errors import InputError
-from pct_tf.network import answered, hub_download
+from pct_tf.network import XetError, answered, hub_download, when_to_retry
 from pct_tf.settings.settings import DEFAULT_MODEL
 
 TOKENIZER_JSON = "tokenizer.json"
@@ -59,6 +59,8 @@ def _cause(error: OSError) -> str:
     from huggingface_hub import errors
 
     log_in = "log in with `hf auth login`, or set HF_TOKEN"
+    if isinstance(error, XetError):
+        return f"{error}."
     if isinstance(error, errors.GatedRepoError):
         return f"it is gated. Accept its terms on the hub, then {log_in}."
     if error.errno:
@@ -66,5 +68,5 @@ def _cause(error: OSError) -> str:
     if (status := answered(error)) in (401, 403, 404):
         return f"no such folder, and no such model or revision on the hub. Check the name. If it is private, {log_in}."
     if status:
-        return f"it is not in the cache, and the hub answered {status}. Try again later, or pass a folder."
+        return f"it is not in the cache, and the hub answered {status}. {when_to_retry(error)}, or pass a folder."
     return "it is no folder, is not in the cache, and the hub was not reached. Check the network, or pass a folder."

@@ -57,6 +57,13 @@ SNLI = Remote(
     "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
     "afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
 )
+PAWSX = Remote(
+    "x-final.tar.gz",
+    "https://storage.googleapis.com/paws/pawsx/x-final.tar.gz",
+    "4146db499101d66e68ae4c8ed3cf9dadecd625f44b7d8cf3d4a0fe93afc4fd9f",
+)
+# For each benchmark, the official archive that holds all that we otherwise take from the hub.
+ARCHIVES = {"xnli": XNLI_MT, "pawsx": PAWSX}
 
 
 def hub_file(benchmark: str, language: str, split: str) -> Remote:

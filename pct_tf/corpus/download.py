@@ -11,7 +11,7 @@ from requests.adapters import HTTPAdapter
 
 from pct_tf.corpus.catalog import Remote
 from pct_tf.errors import InputError, option
-from pct_tf.network import RETRIES, answered, hub_download
+from pct_tf.network import RETRIES, XetError, answered, hub_download, when_to_retry
 from pct_tf.pairs import options as limits
 from pct_tf.progress import progress_bar
 
@@ -19,6 +19,10 @@ from pct_tf.progress import progress_bar
 MIRROR_VARIABLE = "PCT_DATA_MIRROR"
 _ATTEMPTS = 3
 _TIMEOUT_SECONDS = (15, 60)
+
+
+class DownloadFailed(InputError):
+    """A server did not give a file. Another source may."""
 
 
 def file_hash(path: Path) -> str:
@@ -44,12 +48,19 @@ def download(remote: Remote, data_dir: Path) -> Path:
     except OSError as error:  # the errors of requests and of the hub's library are of this kind too
         if error.errno:
             raise InputError(f"cannot write {path}: {error.strerror}. Choose another {option('data_dir')}.") from error
-        cause = f"the server answered {status}" if (status := answered(error)) else "the connection failed"
-        again = "Run the command again to resume" if partial.exists() else "Check the network and try again"
-        raise InputError(
-            f"cannot download {remote.url}: {cause}. {again}, or put the file at {path} yourself."
+        raise DownloadFailed(
+            f"cannot download {remote.url}: {_cause(error, partial)}, or put the file at {path} yourself."
         ) from error
     return path
+
+
+def _cause(error: OSError, partial: Path) -> str:
+    if isinstance(error, XetError):
+        return str(error)
+    if status := answered(error):
+        return f"the server answered {status}. {when_to_retry(error)}"
+    again = "Run the command again to resume" if partial.exists() else "Check the network and try again"
+    return f"the connection failed. {again}"
 
 
 def _fetch_checked(remote: Remote, partial: Path) -> None:

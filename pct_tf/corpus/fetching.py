@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pct_tf.corpus import catalog, locations
 from pct_tf.corpus.catalog import Remote
-from pct_tf.corpus.download import download, file_hash
+from pct_tf.corpus.download import DownloadFailed, download, file_hash
 from pct_tf.errors import InputError, unknown
 from pct_tf.progress import notice
 from pct_tf.tasks import load_task, normalize_language
@@ -30,11 +30,25 @@ def fetch(name: str, data_dir: str | Path) -> list[Path]:
         raise unknown("data set", name, DATA_SETS)
     folder, paths = Path(data_dir).expanduser(), []
     for remote in _remotes(name):
+        if remote.on_hub and not (folder / remote.path).exists() and (folder / catalog.ARCHIVES[name].path).exists():
+            remote = catalog.ARCHIVES[name]
         path = folder / remote.path
-        if path.exists() and remote.sha256 and file_hash(path) != remote.sha256:
+        if path not in paths and path.exists() and remote.sha256 and file_hash(path) != remote.sha256:
             raise InputError(f"{path} is not the published file: its SHA-256 differs. Delete it and fetch again.")
-        paths.append(download(remote, folder))
-    return paths
+        paths.append(from_hub_or_archive(name, remote, folder) if remote.on_hub else download(remote, folder))
+    return list(dict.fromkeys(paths))
+
+
+def from_hub_or_archive(benchmark: str, remote: Remote, data_dir: Path) -> Path:
+    """The path of one of the hub's files or, if the hub does not give it, of the benchmark's official archive."""
+    try:
+        return obtain(remote, data_dir)
+    except DownloadFailed as of_hub:
+        notice(f"{of_hub} The official archive is tried instead.")
+        try:
+            return download(catalog.ARCHIVES[benchmark], data_dir)
+        except DownloadFailed as of_archive:
+            raise DownloadFailed(f"{of_hub} The official archive failed too: {of_archive}") from of_archive
 
 
 def obtain(remote: Remote, data_dir: Path) -> Path:

@@ -29,7 +29,7 @@ class Official:
 def benchmark_file(benchmark: str, language: str, split: str) -> Official:
     if benchmark == "pawsx":
         name = f"{split}_2k" if split != "train" else "train" if language == "en" else "translated_train"
-        return Official("x-final.tar.gz", (f"x-final/{language}/{name}.tsv",), "paws-x")
+        return Official(catalog.PAWSX.path, (f"x-final/{language}/{name}.tsv",), "paws-x")
     if split == "train":
         return Official(catalog.XNLI_MT.path, (f"XNLI-MT-1.0/multinli/multinli.train.{language}.tsv",), "xnli")
     return Official(catalog.XNLI.path, (f"XNLI-1.0/xnli.{split}.tsv", f"XNLI-1.0/xnli.{split}.jsonl"), "xnli")

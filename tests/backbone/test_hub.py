@@ -61,3 +61,20 @@ def test_a_refusal_names_its_way_out(hub, refusal, cause):
     hub.refusals = [refusal] * 6
     with pytest.raises(InputError, match=cause):
         Pretrained.locate("owner/model")
+
+
+def test_the_wait_of_a_rate_limit_is_kept_and_named(hub):
+    limited = (429, {"RateLimit": '"resolvers";r=0;t=137', "RateLimit-Policy": '"fixed window";q=3000;w=300'})
+    hub.refusals = [limited] * 6
+    with pytest.raises(InputError, match="answered 429. Try again in 137 s"):
+        Pretrained.locate("owner/model")
+    assert hub.waits == [137] * 5
+
+
+@pytest.mark.parametrize(("status", "cause"), [(403, "xethub.hf.co"), (404, "did not find"), (429, "HF_TOKEN")])
+def test_a_refusal_by_xet_is_not_taken_for_a_lost_network(hub, status, cause):
+    pytest.importorskip("hf_xet")
+    hub.xet_status = status
+    with pytest.raises(InputError, match=f"hub was reached.*{status}.*HF_HUB_DISABLE_XET=1") as refusal:
+        Pretrained.locate("owner/model")
+    assert cause in str(refusal.value)

@@ -1,4 +1,7 @@
 import hashlib
+import io
+import tarfile
+import zipfile
 from dataclasses import replace
 
 import pytest
@@ -95,6 +98,28 @@ def test_the_hash_that_the_hub_states_is_checked(hub, pawsx, tmp_path):
     assert load_split(pawsx, tmp_path, "test", ["de"]).rows == {"de": 30}
     with pytest.raises(InputError, match="answered 404"):
         load_split(pawsx, tmp_path, "test", ["fr"])
+
+
+@pytest.mark.parametrize("failure", ["hub", "xet"])
+def test_if_the_hub_fails_pawsx_comes_from_its_official_archive(hub, pawsx, tmp_path, failure):
+    hub.refusals, hub.xet_status = ([(403, {})] * 9, None) if failure == "hub" else ([], 403)
+    with pytest.raises(InputError, match=r"403.*official archive failed too.*404"):
+        load_split(pawsx, tmp_path, "test", ["de"])
+    rows, packed = b"id\tsentence1\tsentence2\tlabel\n1\tEins.\tZwei.\t0\n2\tDrei.\tVier.\t1\n", io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        (member := tarfile.TarInfo("x-final/de/test_2k.tsv")).size = len(rows)
+        archive.addfile(member, io.BytesIO(rows))
+    hub.files["x-final.tar.gz"] = packed.getvalue()
+    assert load_split(pawsx, tmp_path, "test", ["de"]).pairs["premise"].tolist() == ["Eins.", "Drei."]
+    asked = len(hub.hub_tokens)
+    assert tmp_path / "x-final.tar.gz" in fetch("pawsx", tmp_path) and len(hub.hub_tokens) == asked
+
+
+def test_if_the_hub_fails_xnlis_training_pairs_come_from_their_archive(hub, xnli, tmp_path):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("XNLI-MT-1.0/multinli/multinli.train.en.tsv", "premise\thypo\tlabel\nOne.\tTwo.\tneutral\n")
+    hub.files["XNLI-MT-1.0.zip"] = packed.getvalue()
+    assert load_split(xnli, tmp_path, "train").pairs["hypothesis"].tolist() == ["Two."]
 
 
 def test_dictionaries(server, tmp_path):
