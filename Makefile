@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint constraints
 
 demo: $(VENV)/installed
 	$(BIN)/pct demo
@@ -16,7 +16,11 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(VENV)/installed: setup.cfg
+# Takes the newest versions that setup.cfg allows. Run .ci/run before you commit them.
+constraints: $(VENV)/installed
+	$(BIN)/python colab/setup_environment.py --write-constraints
+
+$(VENV)/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -4,6 +4,7 @@
 
 Colab's own Python is 3.13, for which no TensorFlow with TPU support exists, and its GPU image has transformers 5.
 So the environment is always a separate one. This script needs only the standard library, and uv, which it installs.
+Every library comes at the version that was tested: see constraints.txt, and colab/constraints-tpu.txt for a TPU.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -24,6 +26,8 @@ from pct_tf.devices.runtime import GPU_ROUTE  # noqa: E402
 TPU_PYTHON = "3.12"
 TPU_COMPANIONS = ["tf-keras==2.19.0", "tensorflow-text==2.19.0"]
 UV = [sys.executable, "-m", "uv"]
+CONSTRAINTS, TPU_CONSTRAINTS = CHECKOUT / "constraints.txt", CHECKOUT / "colab" / "constraints-tpu.txt"
+TPU_REQUIREMENTS = CHECKOUT / "colab" / "requirements-tpu.txt"
 
 
 def find_device() -> str:
@@ -32,16 +36,45 @@ def find_device() -> str:
     return "gpu" if query_gpus("name") else "cpu"
 
 
-def other_requirements() -> list[str]:
-    """Those of setup.cfg, with the plots extra, less the three TensorFlow packages."""
+def requirements(extra: str) -> list[str]:
+    """Those of setup.cfg, with one of its extras."""
     config = configparser.ConfigParser()
     config.read(CHECKOUT / "setup.cfg")
-    listed = [config["options"]["install_requires"], config["options.extras_require"]["plots"]]
-    return [line for line in " ".join(listed).split() if not re.match(r"tensorflow|tf-keras", line)]
+    return f"{config['options']['install_requires']} {config['options.extras_require'][extra]}".split()
+
+
+def other_requirements(extra: str = "plots") -> list[str]:
+    """As `requirements`, less the three TensorFlow packages."""
+    return [line for line in requirements(extra) if not re.match(r"tensorflow|tf-keras", line)]
+
+
+def write_constraints() -> None:
+    """Pin the newest versions that go together: one set for every supported Python, and one for the TPU's."""
+    tensorflow = re.findall(r"^tensorflow-tpu(==.*)", TPU_REQUIREMENTS.read_text(), re.MULTILINE)[0]
+    sets = {
+        CONSTRAINTS: (["--universal", "--python-version", "3.11"], [*requirements("dev"), "tensorflow[and-cuda]"]),
+        # Plain TensorFlow has the TPU build's requirements, and stands in for it in the tests.
+        TPU_CONSTRAINTS: (
+            ["--python-version", TPU_PYTHON, "--python-platform", "x86_64-manylinux_2_35"],
+            [*other_requirements("dev"), f"tensorflow{tensorflow}", *TPU_COMPANIONS],
+        ),
+    }
+    for path, (target, wanted) in sets.items():
+        with tempfile.NamedTemporaryFile("w", suffix=".txt") as file:
+            print(*wanted, sep="\n", file=file, flush=True)
+            command = [*UV, "pip", "compile", "--no-header", "--no-annotate", "--no-python-downloads", *target]
+            command.append(file.name)
+            pins = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+        path.write_text(f"# The versions that are tested. `make constraints` writes this file.\n{pins}")
+
+
+def pinned(name: str) -> str:
+    return re.findall(rf"^{name}==\S+", CONSTRAINTS.read_text(), re.MULTILINE)[0]
 
 
 def commands(device: str, environment: Path) -> list[list[str]]:
     install = [*UV, "pip", "install", "--compile-bytecode", "--python", str(environment / "bin" / "python")]
+    install += ["--constraint", str(TPU_CONSTRAINTS if device == "tpu" else CONSTRAINTS)]
     create = [
         *UV,
         "venv",
@@ -53,7 +86,7 @@ def commands(device: str, environment: Path) -> list[list[str]]:
     if device == "tpu":
         return [
             create,
-            [*install, "-r", str(CHECKOUT / "colab" / "requirements-tpu.txt"), *other_requirements()],
+            [*install, "-r", str(TPU_REQUIREMENTS), *other_requirements()],
             [*install, "--no-deps", *TPU_COMPANIONS, str(CHECKOUT)],
         ]
     return [create, [*install, f"{CHECKOUT}[plots]", *(["tensorflow[and-cuda]"] if device == "gpu" else [])]]
@@ -64,13 +97,17 @@ def main() -> int:
     parser.add_argument("--environment", type=Path, metavar="DIR", help="default: .venv-DEVICE in the checkout")
     parser.add_argument("--device", choices=("auto", "tpu", "gpu", "cpu"), default="auto")
     parser.add_argument("--dry-run", action="store_true", help="print the commands, and run none")
+    parser.add_argument("--write-constraints", action="store_true", help="pin today's versions, and build nothing")
     arguments = parser.parse_args()
+    if arguments.write_constraints:
+        write_constraints()
+        return 0
     device = find_device() if arguments.device == "auto" else arguments.device
     environment = arguments.environment or CHECKOUT / f".venv-{device}"
     print(f"Setting up {environment} for a {device.upper()}.", flush=True)
     steps = commands(device, environment)
     if importlib.util.find_spec("uv") is None:
-        steps.insert(0, [sys.executable, "-m", "pip", "install", "--quiet", "uv"])
+        steps.insert(0, [sys.executable, "-m", "pip", "install", "--quiet", pinned("uv")])
     for command in steps:
         print("$", shlex.join(command), flush=True)
         if not arguments.dry_run and subprocess.run(command).returncode:

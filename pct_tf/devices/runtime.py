@@ -104,6 +104,8 @@ def check_versions(versions: dict[str, str]) -> None:
         )
     if int(versions.get("transformers", "4").split(".")[0]) >= 5:
         raise InputError("transformers 5 has no TensorFlow models. Run: pip install 'transformers>=4.57,<5'")
+    if [int(part) for part in versions.get("numpy", "2.0").split(".")[:2]] >= [2, 6]:
+        raise InputError(f"TensorFlow cannot be imported under NumPy {versions['numpy']}. Run: pip install 'numpy<2.6'")
 
 
 def keep_freed_memory() -> None:
