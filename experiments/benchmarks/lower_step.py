@@ -36,7 +36,7 @@ def lower(case: str, data_dir: str, out: Path) -> None:
     classifier, plan = prepare_classifier(task, settings, None)(), BatchPlan(len(pairs), settings.batch_size, 1, 1)
     batches = list(classifier.training_dataset(pairs, plan, Layout(1, int(accumulation), True), 0).take(BATCHES))
     model = classifier.model
-    model.fuse = model.short_draws = False
+    model.fuse = False
     optimizer, state = make_optimizer(settings, plan.steps, model.trainable_variables)
     model.compile(optimizer=optimizer)
 

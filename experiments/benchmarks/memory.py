@@ -81,7 +81,7 @@ def _compile_step(preset: str, accumulation: int, data_dir: str) -> list[int]:
     classifier, plan = prepare_classifier(task, settings, None)(), BatchPlan(len(pairs), settings.batch_size, 1, 1)
     batch = next(iter(classifier.training_dataset(pairs, plan, Layout(1, accumulation, fixed_shapes=True), 0)))
     model = classifier.model
-    model.fuse = model.short_draws = False
+    model.fuse = False
     model.compile(optimizer=make_optimizer(settings, plan.steps, model.trainable_variables)[0])
     tf.function(model.train_step, jit_compile=True, autograph=False).experimental_get_compiler_ir(batch)(
         "optimized_hlo"

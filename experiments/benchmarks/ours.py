@@ -32,7 +32,7 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
     from pct_tf.cloze.classifier import ClozeClassifier
     from pct_tf.cloze.pipeline import PairedQuestions
     from pct_tf.training.optimizers import make_optimizer
-    from pct_tf.training.steps import step_runner
+    from pct_tf.training.steps import TrainingStep
 
     settings = Settings(model=model, batch_size=int(batch_size))
     classifier = ClozeClassifier(make_setup(TASK, settings, model), is_trained=False)
@@ -42,7 +42,9 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
     classifier.model.compile(optimizer=make_optimizer(settings, plan.steps, classifier.model.trainable_variables)[0])
     # Every step is of one batch, so that after the first none includes the compilation for a new shape.
     dataset, rows = questions.dataset().take(1), next(plan.batches())[1]
-    runners = {name: step_runner(devices.strategy, classifier.model, dataset) for name in ("float32", "bfloat16")}
+    runners = {
+        name: TrainingStep(devices.strategy, classifier.model).runner(dataset) for name in ("float32", "bfloat16")
+    }
     config, labels = classifier.setup.pretrained.config, pairs["label"].to_numpy()
 
     def step(precision: str = "float32") -> dict[str, Any]:

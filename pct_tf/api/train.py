@@ -101,21 +101,20 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
     with _writing(plan) if writes else nullcontext(), ExitStack() as stack:
         devices = start_devices(execution.strategy)
         # These import TensorFlow, which start_devices must be the first to do.
-        from pct_tf.run.predictor import Predictor
+        from pct_tf.training.compiled import model_for_run
         from pct_tf.training.loop import Trainer
 
-        with devices.strategy.scope():
-            classifier = build_classifier()
+        compiled = model_for_run(plan, build_classifier, devices)
+        predictor, classifier = compiled.predictor, compiled.predictor.classifier
         on_cpu = devices.kind == "cpu" and devices.replicas == 1
         execution = stack.enter_context(within_memory(classifier, data.train, settings, execution, on_cpu))
         if writes:
             folder.begin(plan.task, plan.record(data, classifier.needs_class), plan.training_keys(data))
         devices.any_worker(False)  # the others wait for the folder
         notice(f"training {settings.method.name} on {len(data.train):,} pairs, on {devices.hardware}.")
-        predictor = Predictor(classifier, devices)
         try:
             started = time.monotonic()
-            trainer = Trainer(predictor, data, settings, execution, devices, folder, plan.earlier_pairs(data))
+            trainer = Trainer(compiled, data, settings, execution, folder, plan.earlier_pairs(data))
             progress = trainer.fit()
             progress.seconds = progress.seconds or time.monotonic() - started
             if writes and plan.own_train is not None and (held_out := trainer.held_out()):

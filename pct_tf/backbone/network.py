@@ -4,7 +4,7 @@ A row holds several questions end to end. Each starts with an id that no text ca
 block-diagonal attention mask follow from the ids alone. A plain padded batch is the case of one question a row.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import tensorflow as tf
@@ -23,6 +23,9 @@ class Pass:
     dropout: Dropout
     dtype: tf.DType
     fuse: bool
+    # With dropout, a hash of each token that is computed, [rows, n], and of each that it attends to, [rows, width].
+    queries: tf.Tensor | None = None
+    keys: tf.Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,10 @@ class Network:
         self, input_ids: tf.Tensor, embedded: tf.Tensor, slots: tf.Tensor, dropout: Dropout, dtype: tf.DType, fuse: bool
     ) -> Encoded:
         """Packed input_ids [rows, width], their embeddings, and slots [n] as row * width + column."""
-        by_depth, visible, positions = self._lower_layers(input_ids, embedded, Pass(dropout, dtype, fuse), depth=-1)
+        visible = self._visible(input_ids)
+        tokens = dropout.token_hashes(slots, visible)
+        how = Pass(dropout, dtype, fuse, tokens, tokens)
+        by_depth, positions = self._lower_layers(input_ids, embedded, visible, how, depth=-1)
         states, last, width = by_depth[-1], self.encoder.encoder.layer[-1], tf.shape(input_ids)[1]
 
         # Of the last layer only the slots' states are read, so the other tokens give just keys and values.
@@ -107,31 +113,39 @@ class Network:
         memory = tuple(take(each, slots // width) for each in self._keys_and_values(last, states))
         states = take(tf.reshape(states, [-1, 1, states.shape[-1]]), slots)
         visible = tf.gather(tf.reshape(visible, [-1, 1, width]), slots)
-        positions, how = self._positions_at(positions, slots % width), Pass(dropout, dtype, fuse=False)
+        positions, how = self._positions_at(positions, slots % width), replace(how, fuse=False)
+        if tokens is not None:
+            queries = tf.gather(tf.reshape(tokens, [-1, 1]), slots)
+            how = replace(how, queries=queries, keys=tf.gather(tokens, slots // width))
         return Encoded(tf.squeeze(self._layer(last, states, memory, visible, positions, how), 1), by_depth)
 
     def search_states(self, input_ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
         """Compute every token's state at `search_depth`. [rows, width] -> float32 [rows, width, hidden]"""
         embedded, depth = take(self.word_embeddings, input_ids), search_depth(len(self.encoder.encoder.layer))
-        return tf.cast(self._lower_layers(input_ids, embedded, Pass(Dropout(), dtype, False), depth)[0][-1], tf.float32)
+        by_depth, _ = self._lower_layers(
+            input_ids, embedded, self._visible(input_ids), Pass(Dropout(), dtype, False), depth
+        )
+        return tf.cast(by_depth[-1], tf.float32)
 
-    def _lower_layers(
-        self, input_ids: tf.Tensor, embedded: tf.Tensor, how: Pass, depth: int
-    ) -> tuple[list[tf.Tensor], tf.Tensor, Any]:
-        """Give the states before and after each of the first `depth` layers, who sees whom, and the positions."""
+    def _visible(self, input_ids: tf.Tensor) -> tf.Tensor:
+        """Say which tokens belong to the same question. [rows, width] -> [rows, width, width]"""
         starts = tf.cumsum(tf.cast(input_ids == self.special.start, tf.int32), axis=1)
         question = tf.where(input_ids == self.special.pad, 0, starts)
-        visible = question[:, :, None] == question[:, None, :]
+        return question[:, :, None] == question[:, None, :]
 
+    def _lower_layers(
+        self, input_ids: tf.Tensor, embedded: tf.Tensor, visible: tf.Tensor, how: Pass, depth: int
+    ) -> tuple[list[tf.Tensor], Any]:
+        """Give the states before and after each of the first `depth` layers, and the positions."""
         layers = list(self.encoder.encoder.layer)
         passes = [how if layer.trainable else Pass(Dropout(), how.dtype, how.fuse) for layer in layers]
         states, positions = self._embed(embedded, input_ids, visible, passes[0])
-        states = tf.cast(passes[0].dropout(states), how.dtype)
+        states = tf.cast(passes[0].dropout.apply(states, how.queries), how.dtype)
         by_depth = [states]
         for layer, own in zip(layers[:depth], passes, strict=False):
             states = self._layer(layer, states, self._keys_and_values(layer, states), visible, positions, own)
             by_depth.append(states)
-        return by_depth, visible, positions
+        return by_depth, positions
 
     def _layer(
         self,
@@ -142,9 +156,9 @@ class Network:
         positions: Any,
         how: Pass,
     ) -> tf.Tensor:
-        heads, shape = self.stock.config.num_attention_heads, tf.shape(visible)
-        keep = how.dropout.keep(tf.stack([shape[0], heads, shape[1], shape[2]]))
-        options = {"visible": visible, "keep": keep, "rate": how.dropout.rate, "heads": heads, "fuse": how.fuse}
+        heads = self.stock.config.num_attention_heads
+        mask = how.dropout.attention_mask(how.queries, how.keys, heads)
+        options = {"visible": visible, "mask": mask, "rate": how.dropout.rate, "heads": heads, "fuse": how.fuse}
         mixed = self._attend(layer, states, *memory, positions=positions, **options)
         states = _output(layer.attention.dense_output, mixed, states, how)
         return _output(layer.bert_output, gelu(dense(layer.intermediate.dense, states), fuse=how.fuse), states, how)
@@ -171,13 +185,13 @@ def normalized(norm: Any, values: tf.Tensor) -> tf.Tensor:
 
 
 def _output(block: Any, inputs: tf.Tensor, residual: tf.Tensor, how: Pass) -> tf.Tensor:
-    norm, keep = block.LayerNorm, how.dropout.keep(tf.shape(residual))
+    norm = block.LayerNorm
     return add_and_norm(
         dense(block.dense, inputs),
         residual,
         norm.gamma,
         norm.beta,
-        keep=keep,
+        mask=how.dropout.unit_mask(how.queries, residual),
         rate=how.dropout.rate,
         epsilon=norm.epsilon,
         fuse=how.fuse,

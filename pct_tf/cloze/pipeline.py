@@ -15,7 +15,7 @@ from pct_tf.cloze.sampling import default_views, draw_other_templates, own_templ
 from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.devices.layout import Layout
 from pct_tf.errors import InputError
-from pct_tf.models.batch_dataset import batch_dataset
+from pct_tf.models.batch_dataset import batch_dataset, targets_spec
 from pct_tf.models.batching import FILLER, Batch, BatchPlan, deal, targets
 from pct_tf.progress import notice
 
@@ -61,7 +61,7 @@ class PairedQuestions:
             notice(f"training pairs cut to fit {limit} tokens, with the prompt whole: {cut:,} of {len(pairs):,}.")
         self._views: dict[int, list[Questions]] = {}
         self.view_count = len(self.views(0))
-        self._fixed_rows = self._most_rows() if layout.fixed_shapes else None
+        self._fixed_rows = max(self._most_rows(), layout.least_rows) if layout.fixed_shapes else None
 
     def views(self, epoch: int) -> list[Questions]:
         draw = epoch if self._setup.settings.fresh_templates else 0
@@ -204,8 +204,7 @@ def _batch_spec(
 ) -> dict[str, tf.TensorSpec]:
     by_view, by_pair = tf.TensorSpec([parts, views, places], tf.int32), tf.TensorSpec([parts, places], tf.int32)
     spec = {"input_ids": tf.TensorSpec([parts, *shape], tf.int32), "slots": by_view, "templates": by_view}
-    answers = {"labels": by_pair, "weights": tf.TensorSpec([parts, places], tf.float32)} if labelled else {}
-    return {**spec, "order": by_pair, **answers}
+    return {**spec, "order": by_pair, **(targets_spec(parts, places) if labelled else {})}
 
 
 def _packing(views: list[Questions], members: np.ndarray, width: int) -> list[list[int]]:

@@ -23,6 +23,7 @@ def trace_loss_terms(model: Any) -> list[str]:
         "templates": by_view,
         "labels": tf.TensorSpec([_PAIRS], tf.int32),
         "weights": tf.TensorSpec([_PAIRS], tf.float32),
+        "pair_numbers": tf.TensorSpec([_PAIRS], tf.int32),
     }
 
     def losses(part: Tensors) -> Tensors:

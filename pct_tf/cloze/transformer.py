@@ -75,9 +75,9 @@ class TransformerModel(PairModel):
     def search_states(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         return self.network.search_states(part["input_ids"], self.precision)
 
-    def batch_gradients(self, batch: Tensors, number: tf.Tensor) -> list[tf.Tensor]:
+    def batch_gradients(self, batch: Tensors, step: tf.Tensor) -> list[tf.Tensor]:
         with self.computing_in(self.step_precision, fuse=True) if self.step_precision else nullcontext():
-            return super().batch_gradients(batch, number)
+            return super().batch_gradients(batch, step)
 
     @property
     def trainable_weights(self) -> list[tf.Variable]:

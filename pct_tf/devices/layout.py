@@ -9,6 +9,8 @@ class Layout:
     accumulation: int = 1
     # Every batch has the same shape, as a TPU needs.
     fixed_shapes: bool = False
+    # With fixed shapes, a training batch is padded to this many rows of tokens, so that it fits a compiled step.
+    least_rows: int = 0
 
     @property
     def parts(self) -> int:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from pct_tf.devices.layout import Layout
 from pct_tf.lexical.table import PADDING
-from pct_tf.models.batch_dataset import batch_dataset
+from pct_tf.models.batch_dataset import batch_dataset, targets_spec
 from pct_tf.models.batching import FILLER, Batch, BatchPlan, deal, targets
 
 SIDES = ("premise", "hypothesis")
@@ -78,10 +78,8 @@ def training_dataset(
             members, batch = _batch(pairs, rows, layout.parts, places, widths)
             yield batch | targets(members, labels, plan.balanced)
 
-    shape = [layout.parts, places]
-    spec = {side: tf.TensorSpec([*shape, widths.get(side)], tf.int32) for side in SIDES}
-    spec |= {"labels": tf.TensorSpec(shape, tf.int32), "weights": tf.TensorSpec(shape, tf.float32)}
-    return batch_dataset(batches, spec, plan.steps - first_step)
+    spec = {side: tf.TensorSpec([layout.parts, places, widths.get(side)], tf.int32) for side in SIDES}
+    return batch_dataset(batches, spec | targets_spec(layout.parts, places), plan.steps - first_step)
 
 
 def prediction_batches(pairs: Pairs, layout: Layout, max_length: int) -> Iterator[tuple[np.ndarray, Batch]]:

@@ -65,7 +65,9 @@ class BiLSTM(WordVectorModel):
         real = ids != PADDING
         states = self._project(ids)  # [words, pairs, hidden]
         for lstm in self.lstms:
-            states = lstm.states(dropout(states), tf.reduce_sum(tf.cast(real, tf.int32), axis=0))
+            if dropout.rate:
+                states = tf.transpose(dropout(tf.transpose(states, [1, 0, 2])), [1, 0, 2])
+            states = lstm.states(states, tf.reduce_sum(tf.cast(real, tf.int32), axis=0))
         return tf.reduce_max(tf.where(real[..., None], states, -1.0), axis=0)  # no LSTM state is below -1
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
@@ -111,11 +113,11 @@ def _aligned(scores: tf.Tensor, others: tf.Tensor, real: tf.Tensor) -> tf.Tensor
 
 def _feed(layers: list[keras.layers.Dense], values: tf.Tensor, dropout: Dropout) -> tf.Tensor:
     """Dropout before each layer. Flat, so that each is one matrix product with its bias and activation fused."""
-    flat = tf.reshape(values, [-1, values.shape[-1]])
     for layer in layers:
-        flat = layer(dropout(flat))
-    shaped = tf.reshape(flat, tf.concat([tf.shape(values)[:-1], [layers[-1].units]], axis=0))
-    return tf.ensure_shape(shaped, [*values.shape[:-1], layers[-1].units])
+        flat = layer(tf.reshape(dropout(values), [-1, values.shape[-1]]))
+        shaped = tf.reshape(flat, tf.concat([tf.shape(values)[:-1], [layer.units]], axis=0))
+        values = tf.ensure_shape(shaped, [*values.shape[:-1], layer.units])
+    return values
 
 
 NETWORKS = {"bilstm": BiLSTM, "attention": DecomposableAttention}

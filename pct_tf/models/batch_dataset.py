@@ -15,3 +15,9 @@ def batch_dataset(
     options.autotune.enabled = False
     dataset = tf.data.Dataset.from_generator(batches, output_signature=spec)
     return dataset.apply(tf.data.experimental.assert_cardinality(count)).with_options(options)
+
+
+def targets_spec(parts: int, places: int | None) -> dict[str, tf.TensorSpec]:
+    """The signature of `batching.targets`."""
+    types = {"labels": tf.int32, "weights": tf.float32, "pair_numbers": tf.int32}
+    return {name: tf.TensorSpec([parts, places], dtype) for name, dtype in types.items()}

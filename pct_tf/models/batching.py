@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pct_tf.settings.settings import Settings
+
 Batch = dict[str, np.ndarray]
 FILLER = -1
 
@@ -52,6 +54,12 @@ class BatchPlan:
                 yield epoch, rows
 
 
+def batch_plan(settings: Settings, pair_count: int) -> BatchPlan:
+    return BatchPlan(
+        pair_count, settings.batch_size, settings.epochs, settings.seed, settings.recut_batches, settings.balance_labels
+    )
+
+
 def deal(rows: np.ndarray, sizes: np.ndarray, parts: int, places: int) -> np.ndarray:
     """Share `rows` among parts so that their `sizes` add up alike: [parts, places], with FILLER in unused places."""
     dealt = np.full(parts * places, FILLER)
@@ -62,14 +70,18 @@ def deal(rows: np.ndarray, sizes: np.ndarray, parts: int, places: int) -> np.nda
 
 
 def targets(dealt: np.ndarray, labels: np.ndarray, balanced: bool = False) -> Batch:
-    """`labels` and `weights`, each [parts, places].
+    """`labels`, `weights` and `pair_numbers`, each [parts, places].
 
     A pair weighs one over the number of pairs in the whole batch and a filler nothing, so weighted losses summed
-    over all parts give the batch mean, however the batch is split.
+    over all parts give the batch mean, however the batch is split. A pair's number decides its dropout.
     """
     real = dealt != FILLER
     weights = real / real.sum() * (balancing_weights(labels)[dealt] if balanced else 1.0)
-    return {"labels": np.where(real, labels[dealt], 0).astype(np.int32), "weights": weights.astype(np.float32)}
+    return {
+        "labels": np.where(real, labels[dealt], 0).astype(np.int32),
+        "weights": weights.astype(np.float32),
+        "pair_numbers": dealt.astype(np.int32),
+    }
 
 
 def balancing_weights(labels: np.ndarray) -> np.ndarray:

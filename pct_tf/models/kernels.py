@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from pct_tf.devices.runtime import cpu_has_bfloat16
-from pct_tf.models.dropout import drop
+from pct_tf.models.dropout import Mask, drop
 from pct_tf.models.export_tables import StandIn
 
 
@@ -27,7 +27,7 @@ def bfloat16_is_faster() -> bool:
 class Fusable:
     """A function of tensors that can run as one XLA kernel, and its gradient as another.
 
-    On a CPU, XLA is quick at element-wise work, and slow at matrix products and random numbers, so only these pieces
+    On a CPU, XLA is quick at element-wise work, and slow at matrix products, so only these pieces
     are compiled. Each computes in float32, since a CPU would widen and round bfloat16 at every operation.
     The gradient recomputes the piece, which is cheaper than keeping its intermediate values.
     """
@@ -85,11 +85,11 @@ def add_and_norm(
     scale: tf.Tensor,
     shift: tf.Tensor,
     *,
-    keep: tf.Tensor | None,
+    mask: Mask | None,
     rate: float,
     epsilon: float,
 ) -> tf.Tensor:
-    summed = drop(tf.cast(update, tf.float32), keep, rate) + tf.cast(residual, tf.float32)
+    summed = drop(tf.cast(update, tf.float32), mask, rate) + tf.cast(residual, tf.float32)
     return tf.cast(layer_norm(summed, scale, shift, epsilon), update.dtype)
 
 
@@ -102,11 +102,11 @@ def attend(queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, *, heads: int
 
 @Fusable
 def attention_shares(
-    scores: tf.Tensor, *, scale: float, visible: tf.Tensor, keep: tf.Tensor | None, rate: float
+    scores: tf.Tensor, *, scale: float, visible: tf.Tensor, mask: Mask | None, rate: float
 ) -> tf.Tensor:
     """scores [rows, heads, n, width], visible [rows, n, width] -> each query's softmax, after dropout"""
     wide = tf.cast(scores, tf.float32) * scale + tf.where(visible, 0.0, -1e9)[:, None]
-    return tf.cast(drop(tf.nn.softmax(wide), keep, rate), scores.dtype)
+    return tf.cast(drop(tf.nn.softmax(wide), mask, rate), scores.dtype)
 
 
 def by_head(states: tf.Tensor, heads: int) -> tf.Tensor:

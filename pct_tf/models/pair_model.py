@@ -9,7 +9,6 @@ import tf_keras as keras
 
 from pct_tf.errors import InputError
 from pct_tf.models.dropout import Dropout
-from pct_tf.models.kernels import cpu_only
 from pct_tf.models.losses import answer_distribution, cross_entropy
 
 Tensors = dict[str, tf.Tensor]
@@ -17,14 +16,15 @@ Tensors = dict[str, tf.Tensor]
 
 class PairModel(keras.Model):
     """A subclass gives `label_logits` for one part of a batch (see batching.py), and creates its weights in
-    `__init__`. A training batch holds `labels` and `weights`, each [parts, pairs], beside the model's inputs.
+    `__init__`. A training batch holds the three arrays of `batching.targets` beside the model's inputs.
     """
 
     def __init__(self, dropout_rate: float, seed: int, loss_names: Sequence[str] = ("loss",), **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.dropout_rate = dropout_rate
         self.seed = seed
-        self.short_draws = cpu_only()
+        # A variable, so that runs with other seeds can share a compiled step. Keras must not count it as a weight.
+        object.__setattr__(self, "_dropout_seed", tf.Variable(seed, trainable=False, dtype=tf.int64))
         self.loss_means = [keras.metrics.Mean(name) for name in loss_names]
         self.accuracy = keras.metrics.Mean("accuracy")
         self.built = True
@@ -37,6 +37,10 @@ class PairModel(keras.Model):
         """Compute each of `loss_names` as [pairs], of which `loss` is minimised, and the label logits."""
         logits = self.label_logits(part, dropout)
         return {"loss": cross_entropy(answer_distribution(logits), part["labels"])}, logits
+
+    def reseed(self, seed: int) -> None:
+        self.seed = seed
+        self._dropout_seed.assign(seed)
 
     def unfused(self) -> AbstractContextManager[None]:
         """Within the block, nothing is compiled."""
@@ -69,27 +73,22 @@ class PairModel(keras.Model):
         return losses, logits
 
     def train_step(self, batch: Tensors) -> Tensors:
-        context = tf.distribute.get_replica_context()
-        replica = tf.cast(context.replica_id_in_sync_group, tf.int64)
-        *gradients, sums = self.batch_gradients(
-            batch, self.optimizer.iterations * context.num_replicas_in_sync + replica
-        )
+        *gradients, sums = self.batch_gradients(batch, tf.convert_to_tensor(self.optimizer.iterations))
         if isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer):
             gradients = self.optimizer.get_unscaled_gradients(gradients)
         self.optimizer.apply_gradients(zip(gradients, self.trainable_variables, strict=True))
         return self._record(sums)
 
-    def batch_gradients(self, batch: Tensors, number: tf.Tensor) -> list[tf.Tensor]:
-        """One replica's gradients, and last its metrics' sums. `number` seeds this call's dropout."""
+    def batch_gradients(self, batch: Tensors, step: tf.Tensor) -> list[tf.Tensor]:
+        """One replica's gradients, and last its metrics' sums. The number of the `step` seeds the dropout."""
         variables = self.trainable_variables
         scaled = isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer)
-        first_draw = number * tf.shape(batch["labels"], tf.int64)[0]
+        seed = tf.stack([self._dropout_seed, step])
 
-        def part_gradients(part: Tensors, index: tf.Tensor) -> list[tf.Tensor]:
-            seed = tf.stack([tf.constant(self.seed, tf.int64), first_draw + tf.cast(index, tf.int64)])
+        def part_gradients(part: Tensors) -> list[tf.Tensor]:
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(variables)
-                losses, logits = self.total_losses(part, Dropout(self.dropout_rate, seed, self.short_draws), True)
+                losses, logits = self.total_losses(part, Dropout(self.dropout_rate, seed, part["pair_numbers"]), True)
                 # The weights add up to 1 over all replicas, whose gradients the optimizer sums.
                 loss = tf.reduce_sum(losses["loss"] * part["weights"])
                 loss = self.optimizer.get_scaled_loss(loss) if scaled else loss
@@ -107,7 +106,7 @@ class PairModel(keras.Model):
 
     def measure(self, batch: Tensors, losses_of: Callable[[Tensors], tuple[Tensors, tf.Tensor]]) -> Tensors:
         """Update the metrics with a batch. `losses_of` gives a part's loss terms and label logits."""
-        sums = _sum_over_parts(lambda part, _: [self._sums(part, *losses_of(part))], batch, [self._sums_shape])
+        sums = _sum_over_parts(lambda part: [self._sums(part, *losses_of(part))], batch, [self._sums_shape])
         return self._record(*sums)
 
     @property
@@ -128,12 +127,12 @@ class PairModel(keras.Model):
 
 
 def _sum_over_parts(
-    function: Callable[[Tensors, tf.Tensor], list[tf.Tensor]], batch: Tensors, shapes: list[tf.TensorShape]
+    function: Callable[[Tensors], list[tf.Tensor]], batch: Tensors, shapes: list[tf.TensorShape]
 ) -> list[tf.Tensor]:
     """One part at a time, so that only one part's activations are alive."""
 
     def of_part(index: tf.Tensor) -> list[tf.Tensor]:
-        return function({name: values[index] for name, values in batch.items()}, index)
+        return function({name: values[index] for name, values in batch.items()})
 
     if batch["labels"].shape[0] == 1:
         return of_part(tf.constant(0))

@@ -17,9 +17,10 @@ from pct_tf.progress import progress_bar
 
 
 class Predictor:
-    def __init__(self, classifier: Classifier, devices: Devices) -> None:
+    def __init__(self, classifier: Classifier, devices: Devices, functions: dict[str, Any] | None = None) -> None:
+        """`functions` keeps what is traced, and may come from another predictor of the very same Keras model."""
         self.classifier, self._devices = classifier, devices
-        self._functions: dict[str, Any] = {}
+        self._functions = {} if functions is None else functions
         # If set, the next batch runs op by op, which is done sooner than a graph could be traced and compiled.
         self.first_is_eager = False
         self._searcher = classifier.searcher(self._run, devices.prediction_layout())

@@ -12,19 +12,17 @@ from scipy.special import log_softmax
 
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.runtime import peak_memory_gb
-from pct_tf.devices.strategy import Devices
 from pct_tf.errors import InputError, option
-from pct_tf.models.batching import BatchPlan, balancing_weights
+from pct_tf.models.batching import balancing_weights, batch_plan
 from pct_tf.models.classifier import HeldOut
 from pct_tf.nli.order import learned_share
 from pct_tf.progress import muted_notices, notice, progress_bar
 from pct_tf.run.folder import RunFolder
-from pct_tf.run.predictor import Predictor
 from pct_tf.settings.settings import Execution, Settings
 from pct_tf.training.checkpoints import Checkpoints, NotFiniteError, Progress
+from pct_tf.training.compiled import CompiledModel
 from pct_tf.training.interruption import stop_requests
-from pct_tf.training.optimizers import current_rate, make_optimizer
-from pct_tf.training.steps import step_runner
+from pct_tf.training.optimizers import current_rate
 
 _HISTORY_ROWS = 500
 _STEPS_PER_CALL_ON_ACCELERATORS = 32
@@ -35,17 +33,17 @@ _PATIENCE, _DROP, _LOWEST_RATE = 3, 0.5, 0.01
 class Trainer:
     def __init__(
         self,
-        predictor: Predictor,
+        compiled: CompiledModel,
         data: TrainingData,
         settings: Settings,
         execution: Execution,
-        devices: Devices,
         folder: RunFolder,
         earlier_pairs: int = 0,
     ) -> None:
         """The model has already learned from `earlier_pairs` pairs that are not among these."""
         self.earlier_pairs = earlier_pairs
         self.cross_validated: HeldOut | None = None
+        self.compiled, predictor, devices = compiled, compiled.predictor, compiled.devices
         self.classifier = classifier = predictor.classifier
         self.predictor, self.data, self.folder = predictor, data, folder
         self.settings, self.execution, self.devices = settings, execution, devices
@@ -53,19 +51,10 @@ class Trainer:
         predictor.choose_order(data.train, functools.partial(self._compute, seen_before=True))
         self._as_read = predictor.as_read(data.train) if settings.epochs else data.train
         self._is_learned = False
-        self.batches = BatchPlan(
-            len(data.train),
-            settings.batch_size,
-            settings.epochs,
-            settings.seed,
-            settings.recut_batches,
-            settings.balance_labels,
-        )
+        self.batches = batch_plan(settings, len(data.train))
         trainable = classifier.model.trainable_variables if settings.epochs else []
         self.weights = trainable + classifier.model.fitted_variables
-        with devices.strategy.scope():
-            self.optimizer, optimizer_state = make_optimizer(settings, self.batches.steps, trainable)
-            classifier.model.compile(optimizer=self.optimizer)
+        self.optimizer, optimizer_state = compiled.fresh_optimizer(settings, self.batches.steps, trainable)
         self.checkpoints = Checkpoints(folder.checkpoints, self.weights, optimizer_state, execution.keep_checkpoints)
         self.progress = self.checkpoints.restore_latest()
         writes_events = execution.tensorboard and devices.is_chief
@@ -135,10 +124,10 @@ class Trainer:
         progress, execution = self.progress, self.execution
         if self.devices.is_chief:
             self.checkpoints.reserve()
-        layout = self.devices.training_layout(execution.accumulation or 1)
-        dataset = self.classifier.training_dataset(self._as_read, self.batches, layout, progress.step)
-        run_steps = step_runner(self.devices.strategy, self.classifier.model, dataset, self.devices.uses_xla)
         per_call = execution.steps_per_call or (1 if self.devices.kind == "cpu" else _STEPS_PER_CALL_ON_ACCELERATORS)
+        layout = self.compiled.training_layout(execution.accumulation or 1)
+        dataset = self.classifier.training_dataset(self._as_read, self.batches, layout, progress.step)
+        run_steps = self.compiled.step_runner(dataset, uses_loop=per_call > 1)
         periods = [self.batches.steps_per_epoch, *filter(None, [execution.checkpoint_every])]
         last_checkpoint = clock = time.monotonic()
         bar = progress_bar("training", total=self.batches.steps, initial=progress.step, unit="step", smoothing=0.05)

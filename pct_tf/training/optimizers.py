@@ -15,19 +15,28 @@ _OPTIMIZERS = {
 
 
 class WarmUpAndDecay(keras.optimizers.schedules.LearningRateSchedule):
-    """A straight rise to `peak` over `warmup_steps`, then a straight fall to `final` times it at `steps`."""
+    """A straight rise to `peak` over `warmup_steps`, then a straight fall to `final` times it at `steps`.
+
+    The four are held in a variable, so that runs with other schedules can share a compiled step.
+    """
 
     def __init__(self, peak: float, steps: int, warmup_steps: int, final: float) -> None:
-        self.peak, self.steps, self.warmup_steps, self.final = peak, steps, warmup_steps, final
+        self.shape = tf.Variable([peak, steps, warmup_steps, final], trainable=False, dtype=tf.float32)
 
     def __call__(self, step: Any) -> tf.Tensor:
-        step = tf.cast(step, tf.float32)
-        rise = (step + 1) / max(self.warmup_steps, 1)
-        fall = 1 - (1 - self.final) * (step - self.warmup_steps) / max(self.steps - self.warmup_steps, 1)
-        return self.peak * tf.where(step < self.warmup_steps, rise, fall)
+        step, (peak, steps, warmup_steps, final) = tf.cast(step, tf.float32), tf.unstack(self.shape)
+        rise = (step + 1) / tf.maximum(warmup_steps, 1)
+        fall = 1 - (1 - final) * (step - warmup_steps) / tf.maximum(steps - warmup_steps, 1)
+        return peak * tf.where(step < warmup_steps, rise, fall)
 
     def get_config(self) -> dict[str, float]:
-        return {"peak": self.peak, "steps": self.steps, "warmup_steps": self.warmup_steps, "final": self.final}
+        return dict(zip(("peak", "steps", "warmup_steps", "final"), self.shape.numpy().tolist(), strict=True))
+
+
+def schedule_shape(settings: Settings, steps: int) -> tuple[float, int, int, float]:
+    """The arguments of a run's `WarmUpAndDecay`."""
+    final = settings.final_rate if settings.schedule == "linear" else 1.0
+    return settings.learning_rate, steps, round(settings.warmup * steps), final
 
 
 def make_optimizer(
@@ -39,8 +48,7 @@ def make_optimizer(
     """
     rate: Any = settings.learning_rate
     if settings.schedule != "plateau":
-        final = settings.final_rate if settings.schedule == "linear" else 1.0
-        rate = WarmUpAndDecay(rate, steps, round(settings.warmup * steps), final)
+        rate = WarmUpAndDecay(*schedule_shape(settings, steps))
 
     def clip_and_add_l2(pairs: list[tuple[tf.Tensor, tf.Variable]]) -> list[tuple[tf.Tensor, tf.Variable]]:
         """Clip the summed gradient and add L2. Keras forbids its own clipping with `gradient_transformers`."""

@@ -27,6 +27,10 @@ from pct_tf.settings.settings import FEWEST_CALIBRATION_PAIRS, Execution, Settin
 from pct_tf.tasks import Task, TaskSource, load_task
 from pct_tf.training.recipe import new_recipe, resumed_recipe
 
+# These choose a run's batches, first weights and learning rates. None of them is a constant of its training step.
+_OUTSIDE_THE_STEP = {"seed", "shots", "max_train", "train_languages", "template_sampling", "recut_batches", "keep"}
+_OUTSIDE_THE_STEP |= {"epochs", "learning_rate", "schedule", "warmup", "final_rate"}
+
 
 @dataclass(frozen=True)
 class RunPlan:
@@ -45,6 +49,16 @@ class RunPlan:
     own_train: pd.DataFrame | None
     own_dev: pd.DataFrame | None
     data_dir: str | Path | None
+
+    @property
+    def step_key(self) -> str | None:
+        """Runs with the same key can share one compiled training step. None for a run that shares with no other."""
+        settings, method = self.settings, self.settings.method
+        # A user's class may keep state outside its weights, and the others set parts of the model from their pairs.
+        if method.class_name or method.is_lexical or method.reads_out or self.earlier or settings.schedule == "plateau":
+            return None
+        constants = {name: value for name, value in settings.to_json().items() if name not in _OUTSIDE_THE_STEP}
+        return repr((task_hash(self.task, settings), constants, self.execution))
 
     def earlier_keys(self) -> np.ndarray | None:
         """A hash of each pair that the run which this one starts from was trained on."""

@@ -27,7 +27,7 @@ from pct_tf.settings.sizing import sized_settings
 from pct_tf.tasks import Task, load_task
 from pct_tf.training.checkpoints import Checkpoints, Progress
 from pct_tf.training.optimizers import make_optimizer
-from pct_tf.training.steps import step_runner
+from pct_tf.training.steps import TrainingStep
 from pct_tf.training.trial_inputs import made_up_pairs, write_tiny_model
 
 Findings = Iterator[tuple[str, str]]
@@ -54,7 +54,7 @@ class _Training:
             optimizer, state = make_optimizer(settings, batches.steps, model.trainable_variables, 128)
             model.compile(optimizer=optimizer)
         dataset = self.classifier.training_dataset(pairs, batches, devices.training_layout(accumulation), 0)
-        self.run_steps = step_runner(devices.strategy, model, dataset, devices.uses_xla)
+        self.run_steps = TrainingStep(devices.strategy, model, devices.uses_xla).runner(dataset)
         self.predictor = Predictor(self.classifier, devices)
         self.checkpoints = Checkpoints(folder, model.trainable_variables + model.fitted_variables, state, most=2)
 
@@ -69,8 +69,7 @@ def try_tiny_model(devices: Devices, precision: str) -> Findings:
     with tempfile.TemporaryDirectory(prefix="pct-doctor-") as name:
         folder = Path(name)
         write_tiny_model(folder, task, pairs)
-        # At this rate dropout draws its random numbers, which differ between devices, but drops nothing.
-        settings = Settings(model=name, batch_size=16, learning_rate=0.003, schedule="constant", dropout=1e-50)
+        settings = Settings(model=name, batch_size=16, learning_rate=0.003, schedule="constant")
         ours = _Training(devices, task, dataclasses.replace(settings, precision=precision), pairs, 2, folder / "saved")
         losses = [ours.run_steps(_STEPS)["loss"]]
         yield "train", f"{_STEPS} steps, with a mean loss of {losses[0]:.3f}"

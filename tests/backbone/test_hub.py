@@ -66,7 +66,7 @@ def test_a_refusal_names_its_way_out(hub, refusal, cause):
 def test_the_wait_of_a_rate_limit_is_kept_and_named(hub):
     limited = (429, {"RateLimit": '"resolvers";r=0;t=137', "RateLimit-Policy": '"fixed window";q=3000;w=300'})
     hub.refusals = [limited] * 6
-    with pytest.raises(InputError, match="answered 429. Try again in 137 s"):
+    with pytest.raises(InputError, match=r"answered 429\. Try again in 137 s"):
         Pretrained.locate("owner/model")
     assert hub.waits == [137] * 5
 

@@ -35,7 +35,7 @@ def test_a_run_that_fits_only_without_waste_is_refused(monkeypatch):
 
 def test_less_memory_gives_more_parts_and_the_same_weights(tiny_model, tmp_path, monkeypatch, caplog):
     def train(name):
-        options = {"model": tiny_model, "preset": "paper-fullshot", "dropout": 0.0, "learning_rate": 0.01}
+        options = {"model": tiny_model, "preset": "paper-fullshot", "learning_rate": 0.01}
         return pct_tf.train("xnli", train=tiny.labelled(tiny.make_pairs(24)), out=tmp_path / name, **options)
 
     roomy = train("roomy")

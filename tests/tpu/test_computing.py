@@ -23,7 +23,7 @@ run.export(sys.argv[2] + "/huggingface", to="huggingface")
 @pytest.fixture(scope="module")
 def fullshot(machine, tiny_model, tiny_data):
     # 24 pairs in batches of 10: three steps an epoch, the last one short.
-    flags = "--seeds 1 --epochs 3 --batch-size 10 --accumulation 2 --learning-rate 0.001 --dropout 0"
+    flags = "--seeds 1 --epochs 3 --batch-size 10 --accumulation 2 --learning-rate 0.001 --precision float32"
     script = ["experiments/run_fullshot.py", "--model", tiny_model, "--data-dir", tiny_data, *flags.split()]
 
     def run(out, *more, **options):

@@ -31,9 +31,7 @@ def start(tiny_model, tmp_path_factory):
     # 21 pairs in batches of 16: on eight devices, the last batch leaves three with none.
     tiny.labelled(tiny.make_pairs(21)).to_csv(folder / "train.csv", index=False)
     tiny.labelled(tiny.make_pairs(5010, start=100)).to_csv(folder / "test.csv", index=False)
-    flags = (
-        "--preset paper-fewshot --epochs 2 --batch-size 16 --learning-rate 0.001 --dropout 0 --clip-norm 1 --l2 0.01"
-    )
+    flags = "--preset paper-fewshot --epochs 2 --batch-size 16 --learning-rate 0.001 --clip-norm 1 --l2 0.01"
     command = ["train", "--task", "xnli", "--model", tiny_model, "--train", folder / "train.csv", *flags.split()]
 
     def start_run(out, devices=1, strategy="cpu", flags=(), **variables):

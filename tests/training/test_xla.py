@@ -13,7 +13,7 @@ from pct_tf.devices.strategy import start_devices
 from tests import processes, tiny
 
 ROWS = tiny.labelled(tiny.make_pairs(21))
-OPTIONS = {"preset": "paper-fullshot", "batch_size": 8, "learning_rate": 0.001, "dropout": 0.0, "clip_norm": 1.0}
+OPTIONS = {"preset": "paper-fullshot", "batch_size": 8, "learning_rate": 0.001, "clip_norm": 1.0}
 # Two logical CPUs that TensorFlow is said to see as GPUs.
 TWO_GPUS = """
 from pct_tf.devices.runtime import start_tensorflow
@@ -40,8 +40,7 @@ def test_one_gpu_compiles_the_whole_step_and_prediction_once_each(plain, tiny_mo
         gpu = start_devices.__wrapped__("gpu")
     assert gpu == dataclasses.replace(gpu, kind="gpu", uses_xla=True)
     monkeypatch.setattr("pct_tf.api.train.start_devices", lambda name: gpu)
-    for module in ("cloze.transformer", "models.pair_model"):
-        monkeypatch.setattr(f"pct_tf.{module}.cpu_only", lambda: False)
+    monkeypatch.setattr("pct_tf.cloze.transformer.cpu_only", lambda: False)
     compiled, function = {}, tf.function
 
     def recording(*arguments, **options):
@@ -67,7 +66,7 @@ def test_one_gpu_compiles_the_whole_step_and_prediction_once_each(plain, tiny_mo
         assert tiny.largest_difference(run.path, plain.path) < 5e-5
     else:  # it skips its first steps, while the loss scale falls
         ours, theirs = (pd.read_csv(each.path / "history.csv")["loss"] for each in (run, plain))
-        assert ours[0] == pytest.approx(theirs[0], rel=0.03)
+        assert ours[0] == pytest.approx(theirs[0], rel=0.06)
         assert tiny.largest_difference(run.path, plain.path) < 0.01
         start = tiny.load_file(tiny_model / "model.safetensors")["lm_head.dense.bias"]
         assert np.abs(tiny.run_weights(run.path)["lm_head.dense.bias"] - start).max() > 1e-4

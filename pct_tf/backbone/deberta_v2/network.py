@@ -46,7 +46,7 @@ class DebertaV2Network(Network):
             # Adds 0, which LiteRT's converter cannot know. It would store each layer's projections of the constants.
             # That spares a third of the products, and takes 0.15 MB a column, so only the usual width has them.
             rows += tf.minimum(input_ids[0, 0], 0)
-        embeddings = how.dropout(normalized(stack.LayerNorm, take(stack.rel_embeddings, rows)))
+        embeddings = how.dropout.for_all_pairs(normalized(stack.LayerNorm, take(stack.rel_embeddings, rows)), rows)
         return normalized(self.encoder.embeddings.LayerNorm, embedded), _Distances(tf.cast(embeddings, how.dtype))
 
     def _positions_at(self, positions: Any, columns: tf.Tensor) -> Any:
