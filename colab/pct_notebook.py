@@ -16,7 +16,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(CHECKOUT))
 
-from pct_tf.devices.detection import count_tpu_chips, query_gpus  # noqa: E402
+from pct_tf.devices.detection import fast_precision  # noqa: E402
 
 
 def run(*words: object) -> None:
@@ -49,15 +49,6 @@ def set_up(environment: str | Path) -> tuple[Path, Path]:
     for name in ("MPLBACKEND", "PYTHONPATH"):
         os.environ.pop(name, None)
     return programs / "python", programs / "pct"
-
-
-def fast_precision() -> str:
-    """The precision that this machine's device has fast matrix products for."""
-    if count_tpu_chips():
-        return "bfloat16"
-    # A T4 or V100 has compute capability 7.x, and an A100 or L4 has 8.x.
-    capability = min((float(each) for each in query_gpus("compute_cap") if each[:1].isdigit()), default=0)
-    return "bfloat16" if capability >= 8 else "float16" if capability >= 7 else "float32"
 
 
 def begun_precision(folder: Path) -> str | None:

@@ -3,7 +3,7 @@
     python experiments/check_update.py --peer-python .venv-peers/bin/python --batch-size 4 \\
         --pairs data/xnli/en/train-00000-of-00001.parquet
 
-It prints the largest differences in a step's loss and in the final logits; docs/results.md has ours. The two sides
+It prints the largest differences in a step's loss and in the final logits; docs/method.md has ours. The two sides
 run one after the other. tests/parity does the same on a tiny model.
 """
 

@@ -15,32 +15,27 @@ With --shots 16 --out runs/fewshot, it makes three few-shot runs a seed, and reu
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs, task_name
+from experiments.runner import runs
+from experiments.runner.command_line import experiment_parser
+from experiments.runner.experiment import run_experiment
 from experiments.runner.grid import Job
 from pct_tf.tasks import load_task
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    if shots := arguments.shots:
-        few: dict[str, Any] = {"preset": "authors-fewshot", "shots": shots}
-        return [
-            *seeded_jobs(arguments, f"pct-authors-k{shots}", [{}, {"templates": "source"}], method="pct", **few),
-            *seeded_jobs(arguments, f"pct-authors-no-kl-k{shots}", consistency_weight=0.0, **few),
-            *seeded_jobs(arguments, f"dp-authors-k{shots}", [{}, {"templates": "own"}], method="dp", **few),
-        ]
-    task, preset = task_name(arguments), "paper-fullshot"
-    planned = [
-        *seeded_jobs(arguments, f"{task}-pct", [{}, {"templates": "source"}], preset=preset, method="pct"),
-        *seeded_jobs(arguments, f"{task}-pct-no-kl", preset=preset, consistency_weight=0.0),
-        *seeded_jobs(arguments, f"{task}-dp", [{}, {"templates": "own"}], preset=preset, method="dp"),
+    shots = arguments.shots
+    pct, dp = (runs.fewshot(name, shots) if shots else runs.fullshot(arguments.task, name) for name in ("pct", "dp"))
+    rows = [
+        pct.also_tested("source template"),
+        runs.variant_of(pct, "no consistency loss"),
+        dp.also_tested("own templates"),
     ]
-    if "mask-last" in load_task(arguments.task).prompts:
-        planned += seeded_jobs(arguments, f"{task}-pct-mask-last", preset=preset, prompt="mask-last")
-    return planned
+    if not shots and "mask-last" in load_task(arguments.task).prompts:
+        rows.append(runs.variant_of(pct, "mask last"))
+    return [job for row in rows for job in runs.seeded_jobs(arguments, row)]
 
 
 def main(argv: list[str] | None = None) -> int:

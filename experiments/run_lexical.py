@@ -20,7 +20,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from experiments.dissertation import shared_space
 from experiments.dissertation.tables import format_dissertation
 from experiments.runner import grid
-from experiments.runner.command_line import add_shard_flag, keep_results, name_list, number_list
+from experiments.runner.command_line import add_shard_flag, name_list, number_list
+from experiments.runner.experiment import keep_results
 from pct_tf import corpus
 from pct_tf.cli.main import run_guarded
 from pct_tf.cli.options import add_field_flags, given_fields

@@ -15,17 +15,16 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, number_list, run_experiment, seeded_jobs
+from experiments.runner.command_line import experiment_parser, number_list
+from experiments.runner.experiment import run_experiment
 from experiments.runner.grid import Job
+from experiments.runner.runs import Row, seeded_jobs
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
     evaluations = [{"calibrated": False}, {"calibrated": True}]
-    return [
-        job
-        for shots in arguments.shots
-        for job in seeded_jobs(arguments, f"fewshot-k{shots}", evaluations, preset="fewshot", shots=shots)
-    ]
+    rows = [Row(f"fewshot-k{shots}", {"preset": "fewshot", "shots": shots}, evaluations) for shots in arguments.shots]
+    return [job for row in rows for job in seeded_jobs(arguments, row)]
 
 
 def main(argv: list[str] | None = None) -> int:

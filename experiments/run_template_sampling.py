@@ -13,18 +13,16 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs, task_name
+from experiments.runner import runs
+from experiments.runner.command_line import experiment_parser
+from experiments.runner.experiment import run_experiment
 from experiments.runner.grid import Job
-
-NAMES = {"uniform": "pct", "proportional": "pct-proportional", "inverse": "pct-inverse"}
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    return [
-        job
-        for sampling, name in NAMES.items()
-        for job in seeded_jobs(arguments, f"{task_name(arguments)}-{name}", method="pct", template_sampling=sampling)
-    ]
+    pct = runs.fullshot(arguments.task, "pct")
+    rows = [pct, runs.variant_of(pct, "proportional sampling"), runs.variant_of(pct, "inverse sampling")]
+    return [job for row in rows for job in runs.seeded_jobs(arguments, row)]
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -13,23 +13,19 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import (
-    add_method_flag,
-    experiment_parser,
-    named_methods,
-    run_experiment,
-    seeded_jobs,
-)
+from experiments.runner import runs
+from experiments.runner.command_line import add_method_flag, experiment_parser, named_methods
+from experiments.runner.experiment import run_experiment
 from experiments.runner.grid import Job
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
     languages = arguments.train_languages or (None if arguments.train else "all")
-    return [
-        job
+    rows = [
+        runs.translate_train(name, method=method, languages=languages)
         for name, method in named_methods(arguments).items()
-        for job in seeded_jobs(arguments, name, method=method, preset="paper-large", train_languages=languages)
     ]
+    return [job for row in rows for job in runs.seeded_jobs(arguments, row)]
 
 
 def main(argv: list[str] | None = None) -> int:

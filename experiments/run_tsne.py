@@ -12,8 +12,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments.runner.command_line import experiment_parser, run_experiment, seeded_jobs, task_name
+from experiments.runner.command_line import experiment_parser
+from experiments.runner.experiment import run_experiment
 from experiments.runner.grid import Job
+from experiments.runner.runs import fullshot, seeded_jobs
 from pct_tf.cli.plot import plot
 from pct_tf.progress import notice
 from pct_tf.run.folder import RunFolder
@@ -23,8 +25,7 @@ def main(argv: list[str] | None = None) -> int:
     arguments = experiment_parser(__doc__, "fullshot", seeds="1").parse_args(argv)
 
     def jobs(method: str) -> list[Job]:
-        name = f"{task_name(arguments)}-{method}"
-        return seeded_jobs(arguments, name, keep_weights=True, preset="paper-fullshot", method=method)
+        return seeded_jobs(arguments, fullshot(arguments.task, method), keep_weights=True)
 
     def draw() -> None:
         runs = [arguments.out / jobs(method)[0].name for method in ("dp", "pct")]

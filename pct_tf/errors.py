@@ -18,6 +18,10 @@ class DamagedFile(InputError):
     """A file that we wrote is missing, empty or cut short. Some callers can go on without it."""
 
 
+class Unavailable(InputError):
+    """A server did not give a file. Another source may, and other work can go on without it."""
+
+
 def option(name: str, value: object = None, *, flag: str | None = None) -> str:
     """An argument as its user writes it: `max_length=256` in Python, and `--max-length 256` on the command line.
 

@@ -5,13 +5,15 @@ import dataclasses
 import importlib
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 
 import pytest
 
-from experiments.runner import grid, process
+from experiments.runner import cost, grid, process, runs
 from pct_tf.run import calibrate
 from pct_tf.tasks import load_task, task_to_toml
 from pct_tf.training import loop
@@ -36,7 +38,7 @@ def flags(tiny_model, tiny_data, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_script_runs_and_a_second_call_trains_nothing(name, flags, tmp_path, monkeypatch, capsys):
-    own_flags, runs, results = SCRIPTS[name]
+    own_flags, count, results = SCRIPTS[name]
     # In this process, which spares each run an import of TensorFlow.
     monkeypatch.setattr(process, "in_new_process", lambda name, function: function())
     monkeypatch.setattr(calibrate, "FEWEST_CALIBRATION_PAIRS", 12)
@@ -45,9 +47,9 @@ def test_a_script_runs_and_a_second_call_trains_nothing(name, flags, tmp_path, m
     words = [*flags, *own_flags, "--sample", "6", "--results", str(tmp_path / "results")]
     assert main(words) == 0
     first = capsys.readouterr().out
-    assert len(list(tmp_path.glob("runs/*/run.json"))) == runs
+    assert len(list(tmp_path.glob("runs/*/run.json"))) == count
     assert len(list(tmp_path.glob("results/*.json"))) == results
-    assert len(list(tmp_path.glob("runs/*/model"))) == (0 if "--drop-weights" in words else runs)
+    assert len(list(tmp_path.glob("runs/*/model"))) == (0 if "--drop-weights" in words else count)
     assert (tmp_path / "runs" / "figure3.png").exists() == (name == "run_tsne")
     if name == "run_translate_train":
         assert json.loads(next(tmp_path.glob("runs/*/run.json")).read_text())["data"]["train_rows"] == 15 * 24
@@ -100,18 +102,75 @@ def test_the_few_shot_recipes_have_folders_of_their_own_which_the_ablations_shar
 def test_table_3_gives_every_method_one_recipe(call):
     assert call("run_fewshot", "--shots", "16", "--seeds", "1", "--dry-run").out.count("preset=authors-fewshot") == 5
     assert "dp-k16" in call("run_fewshot", "--method", "dp", "--preset", "dp-fewshot", "--dry-run").out
+    both = call("run_fewshot", "--shots", "16", "--seeds", "1", "--published-recipes", "--dry-run").out
+    assert both.count("(new)") == 9 and both.count("preset=authors-fewshot") == 5 and "preset=sp-fewshot" in both
+
+
+def test_nothing_is_trained_if_the_test_pairs_are_missing_or_the_disk_is_too_small(
+    call, tiny_data, tmp_path, monkeypatch
+):
+    lacking = shutil.copytree(tiny_data, tmp_path / "lacking", ignore=shutil.ignore_patterns("test-*"))
+    assert "cannot download" in call("run_fullshot", "--data-dir", str(lacking), status=2).err
+    monkeypatch.setattr(cost, "free_bytes", lambda out: 1000)
+    assert "With --drop-weights they need" in call("run_fullshot", status=2).err
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_new_run_takes_bfloat16_where_the_device_has_it_and_a_begun_one_keeps_its_own(call, tmp_path, monkeypatch):
+    for fast, seeds in (("float16", "1"), ("bfloat16", "1,2"), ("float32", "1,2")):
+        monkeypatch.setattr(runs, "_fast_precision", lambda strategy, fast=fast: fast)
+        call("run_fullshot", "--seeds", seeds, "--sample", "3")
+    results = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("runs/*/evaluations/*.json"))]
+    assert [result["run"]["settings"]["precision"] for result in results] == ["float32", "bfloat16"]
+
+
+def test_a_sweep_chooses_on_dev_and_tests_only_its_choice(call, tmp_path, monkeypatch):
+    words = ["--sweep", "learning-rate=1e-9,0.02", "--epochs", "40", "--batch-size", "12", "--seeds", "1"]
+    words += ["--method", "dp", "--precision", "float32", "--drop-weights", "--name", "dp", "My best"]
+    first = call("run_fullshot", *words).out
+    assert re.search(r"learning_rate=0.02 +chosen", first) and re.search(r"^My best .* 1 ", first, re.MULTILINE)
+    scored = {path.parts[-3].split("rate-")[1] + path.name[4:9] for path in tmp_path.glob("runs/*/evaluations/*.json")}
+    assert scored == {"1e-09-seed1-dev-", "0.02-seed1-dev-", "0.02-seed1-test"}
+    assert not list(tmp_path.glob("runs/*/model"))
+    monkeypatch.setattr(loop.Trainer, "fit", lambda trainer: pytest.fail("the second call trained"))
+    assert call("run_fullshot", *words).out == first
+
+
+def test_the_kl_weight_is_swept_only_where_there_is_a_kl_term(call):
+    plan = call(
+        "run_fullshot", "--sweep", "consistency-weight=0,2", "--method", "pct,ft", "--seeds", "1", "--dry-run"
+    ).out
+    assert plan.count("(new)") == 3 and plan.count("consistency_weight=") == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--sweep rate=1,2", "unknown setting to sweep"),
+        ("--sweep dropout=0.1", "two or more values"),
+        ("--sweep dropout=0.1,x", "two or more values"),
+        ("--sweep dropout=0.1,2", "dropout must be"),
+        ("--sweep epochs=1,2", "given twice"),
+        ("--sweep consistency-weight=1,2 --method ft", "nothing to sweep"),
+        ("--sweep dropout=0,0.1 --test a.csv", "both --dev FILE and --test FILE"),
+        ("--name ptc Mine", "unknown row to name"),
+    ],
+)
+def test_a_bad_sweep_or_name_is_refused_before_any_training(call, tmp_path, words, cause):
+    assert cause in call("run_fullshot", *words.split(), status=2).err
+    assert not (tmp_path / "runs").exists()
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_script_takes_a_task_file_and_its_shards_share_the_runs(name, call, write):
     task = write('extends = "xnli"\nwords.neutral = "Maybe"', "mine.toml")
 
-    def runs(*words):
+    def new_runs(*words):
         plan = call(name, "--task", str(task), "--seeds", "1,2,3", "--dry-run", *words).out
         assert plan.count(f"task={task}") == plan.count("(new)") == plan.count("/runs/mine-")
         return [line for line in plan.splitlines() if line.endswith("(new)")]
 
-    whole, first, second = runs(), runs("--shard", "1/2"), runs("--shard", "2/2")
+    whole, first, second = new_runs(), new_runs("--shard", "1/2"), new_runs("--shard", "2/2")
     assert first and second and sorted(first + second) == sorted(whole)
 
 
@@ -145,7 +204,7 @@ def script(*words):
 def test_with_no_arguments_it_plans_the_papers_five_seeds_and_warns_a_cpu(tmp_path):
     result = script("--dry-run", "--strategy", "cpu", "--out", tmp_path)
     assert result.stdout.count("preset=paper-fullshot method=pct") == result.stdout.count("the whole test set") == 5
-    assert "days. For a smaller run" in result.stderr
+    assert re.search(r"5 runs on .* days, and up to .* GB of disk.* For a smaller run", result.stderr)
     assert not list(tmp_path.iterdir())
 
 

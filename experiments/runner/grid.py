@@ -3,16 +3,18 @@
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from experiments.runner import process
+from experiments.runner import inputs, process
 from pct_tf.analysis.record import Result
 from pct_tf.api.run import load
 from pct_tf.api.train import train
 from pct_tf.backbone.pretrained import read_config
+from pct_tf.devices.detection import device_kind
+from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError
 from pct_tf.progress import muted_notices, notice
 from pct_tf.run.basis import read_current_results
@@ -22,17 +24,20 @@ from pct_tf.settings.presets import default_preset
 from pct_tf.settings.settings import Settings, field_names
 from pct_tf.storage import remove_folder
 from pct_tf.tasks import load_task
-from pct_tf.training.plan import make_plan
+from pct_tf.training.plan import RunPlan, make_plan
 
-# Layers and width of the models that the presets name. Any other model's are read from its config.json.
-_SIZES = {"FacebookAI/xlm-roberta-base": (12, 768), "FacebookAI/xlm-roberta-large": (24, 1024)}
+# Layers, width and vocabulary of the paper's models. Any other model's are read from its config.json.
+_SIZES = {"FacebookAI/xlm-roberta-base": (12, 768, 250_002)}
+_SIZES |= dict.fromkeys(("FacebookAI/xlm-roberta-large", "microsoft/infoxlm-large"), (24, 1024, 250_002))
+_UNTRAINED = ("new", "to resume")
 
 
-def model_size(model: str) -> tuple[int, int]:
+@functools.cache
+def model_size(model: str) -> tuple[int, int, int]:
     if model in _SIZES:
         return _SIZES[model]
     config = read_config(checkpoint_of(model))
-    return config["num_hidden_layers"], config["hidden_size"]
+    return config["num_hidden_layers"], config["hidden_size"], config["vocab_size"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,15 @@ class Job:
     evaluations: Sequence[Mapping[str, Any]]
     # A later step needs this run's weights, so they are never dropped, and are trained again if they were.
     keep_weights: bool = False
+
+    @property
+    def row(self) -> str:
+        """The name that it shares with its other seeds."""
+        return self.name.rpartition("-seed")[0]
+
+    def plan(self, out: Path) -> RunPlan:
+        with muted_notices():
+            return make_plan(out=out / self.name, **self.training)
 
     def overrides(self) -> dict[str, Any]:
         """The settings among its arguments. PCT stands in for a user's method, which is not imported here."""
@@ -78,8 +92,8 @@ def state(job: Job, out: Path, check_pairs: bool = False) -> str:
     folder = RunFolder(out / job.name)
     if folder.state() == "new":
         return "new"
+    plan = job.plan(out)
     with muted_notices():
-        plan = make_plan(out=folder.path, **job.training)
         plan.check_same_run(plan.load_data() if check_pairs else None)
     return {"training": "to resume", "no weights": "trained, without its weights"}.get(plan.state, plan.state)
 
@@ -115,22 +129,65 @@ def format_plan(jobs: Sequence[Job], out: Path) -> str:
     return "\n".join(lines)
 
 
+def prepare(jobs: Sequence[Job], out: Path) -> list[tuple[str, str | None]]:
+    """Check every job and fetch all that it reads. Gives each one's state and, if it will train, its `step_key`."""
+    # In another process, since a user's method loads TensorFlow.
+    return process.in_new_process("the plan", functools.partial(_prepare, jobs, out))
+
+
+def _prepare(jobs: Sequence[Job], out: Path) -> list[tuple[str, str | None]]:
+    states = dict(zip((job.name for job in jobs), survey(jobs, out, dry_run=False), strict=True))
+    # A job that continues another can be planned only once that one is trained.
+    plans = {
+        job.name: job.plan(out)
+        for job in jobs
+        if states[job.name] in _UNTRAINED and "continue_from" not in job.training
+    }
+    inputs.fetch_test_pairs([(job.training["task"], each) for job in jobs for each in job.evaluations])
+    inputs.fetch_training_inputs(list(plans.values()))
+    return [(states[job.name], plans[job.name].step_key if job.name in plans else None) for job in jobs]
+
+
+def shares_steps(job: Job) -> bool:
+    """A CPU compiles next to nothing, and has each run in a process of its own, which gives all its memory back."""
+    strategy = job.training.get("strategy", "auto")
+    return strategy != "multi-worker" and device_kind(strategy) != "cpu"
+
+
 def run_grid(jobs: Sequence[Job], out: Path, drop_weights: bool = False) -> list[Result]:
     """Every evaluation's result, in order. Finished work is read back, and a broken run is resumed."""
-    # In another process, since a user's method loads TensorFlow.
-    states = process.in_new_process("the plan", functools.partial(survey, jobs, out, dry_run=False))
-    results = []
-    for number, (job, found) in enumerate(zip(jobs, states, strict=True), 1):
-        notice(f"run {number} of {len(jobs)}: {job.name} ({found})")
-        scored = process.in_new_process(job.name, functools.partial(run_job, job, out))
-        results += scored
-        if drop_weights and not job.keep_weights:
-            _drop_weights(RunFolder(out / job.name), scored)
+    shares, groups = bool(jobs) and shares_steps(jobs[0]), dict[str, list[tuple[Job, str]]]()
+    for job, (found, step_key) in zip(jobs, prepare(jobs, out), strict=True):
+        groups.setdefault(step_key if shares and step_key else job.name, []).append((job, found))
+    results: dict[str, list[Result]] = {}
+    for group in groups.values():
+        headings = [f"{job.name} ({found})" for job, found in group]
+        if len(jobs) > 1:
+            headings = [f"{number} of {len(jobs)}: {each}" for number, each in enumerate(headings, len(results) + 1)]
+        work = functools.partial(_run_group, [job for job, _ in group], headings, out, drop_weights)
+        results |= process.in_new_process(group[0][0].name, work)
+    return [result for job in jobs for result in results[job.name]]
+
+
+def _run_group(jobs: Sequence[Job], headings: Sequence[str], out: Path, drop_weights: bool) -> dict[str, list[Result]]:
+    results = {}
+    with ExitStack() as stack:
+        if len(jobs) > 1:
+            start_devices(jobs[0].training.get("strategy", "auto"))
+            from pct_tf.training.compiled import sharing_one_model
+
+            stack.enter_context(sharing_one_model([job.plan(out) for job in jobs]))
+        for job, heading in zip(jobs, headings, strict=True):
+            notice(f"run {heading}")
+            results[job.name] = run_job(job, out)
+            if drop_weights and not job.keep_weights:
+                drop_scored_weights(out / job.name, results[job.name])
     return results
 
 
-def _drop_weights(folder: RunFolder, results: Sequence[Result]) -> None:
-    stored = []
+def drop_scored_weights(path: Path, results: Sequence[Result]) -> None:
+    """Delete a run's weights, provided that it has stored these results."""
+    folder, stored = RunFolder(path), []
     with suppress(InputError), muted_notices():
         stored = [result["test"] for result in read_current_results([folder.path])]
     if any(result["test"] not in stored for result in results):

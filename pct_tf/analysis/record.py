@@ -35,6 +35,7 @@ class RunSummary(TypedDict, total=False):
     # The templates and label words, and the keys of those that differ from the built-in task's.
     prompt: dict[str, Any]
     prompt_edits: list[str]
+    trained_templates: list[str]
     # The kind of export, if one was scored in the run's place.
     export: str
 

@@ -92,7 +92,7 @@ def read_results(
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path} does not exist. Name a run folder, a result file, or a folder that holds them.")
-        found = _files_in(path) if path.is_dir() else [path]
+        found = result_files(path) if path.is_dir() else [path]
         if not found and _is_run(path):
             raise InputError(f"the run {path} has not been scored yet. Run `pct evaluate {path}` first.")
         if not found:
@@ -107,13 +107,14 @@ def _is_run(folder: Path) -> bool:
     return (folder / "run.json").is_file() or (folder / "evaluations").is_dir()
 
 
-def _files_in(folder: Path) -> list[Path]:
+def result_files(folder: Path) -> list[Path]:
+    """List the result files of a run, or of all the runs and folders in a folder."""
     if _is_run(folder):
         return sorted(folder.glob("evaluations/[!.]*.json"))
     files = []
     for path in sorted(folder.glob("[!.]*")):
         if _is_run(path) or (path.is_dir() and not path.is_symlink()):
-            found = _files_in(path)
+            found = result_files(path)
             if not found and _is_run(path):
                 notice(f"left out {path}, which has not been scored yet.")
             files += found

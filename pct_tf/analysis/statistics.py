@@ -84,3 +84,21 @@ def paired_bootstrap(gains: Sequence[np.ndarray], clusters: Sequence[np.ndarray]
     replicates = np.nanmean(resampled_means(gains, clusters), axis=1).round(12)
     tail = min(np.sum(replicates <= 0), np.sum(replicates >= 0))
     return np.quantile(replicates, [0.025, 0.975]).tolist(), float(min(1, 2 * (tail + 1) / (REPLICATES + 1)))
+
+
+def interval_with_seeds(
+    mean: float, values: Sequence[np.ndarray], clusters: Sequence[np.ndarray], *seeds: Sequence[float]
+) -> list[float] | None:
+    """The 95% interval of a mean or of a difference, over both the choice of test pairs and that of seeds.
+
+    `values` are as for `resampled_means`, and `seeds` holds each system's score by seed. The bootstrap's variance is
+    added to that of each system's mean, with Welch and Satterthwaite's degrees of freedom.
+    None where a system has one seed, or there are too few clusters.
+    """
+    if min(map(len, seeds)) < 2 or len(np.unique(np.concatenate(clusters))) < FEWEST_CLUSTERS:
+        return None
+    of_seeds = [np.var(scores, ddof=1) / len(scores) for scores in seeds]
+    variance = np.var(np.nanmean(resampled_means(values, clusters), axis=1)) + sum(of_seeds)
+    doubt = sum(each**2 / (len(scores) - 1) for each, scores in zip(of_seeds, seeds, strict=True))
+    half = scipy.stats.t.ppf(0.975, variance**2 / doubt if doubt > 1e-30 else np.inf) * np.sqrt(variance)
+    return [float(mean - half), float(mean + half)]

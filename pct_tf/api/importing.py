@@ -100,12 +100,14 @@ def _import_keras_model(model: "str | Path | PCTModel", folder: RunFolder, overw
         raise InputError(f"import_model takes a PCTModel, a folder or a hub name, and not a {type(model).__name__}.")
     setup, needs_class = as_run(model)
     method = find_method(setup.settings.method, "auto")
+    asks_once = model.view_count == 1 and len(setup.prompt.templates) > 1
     record = RunRecord(
         setup.settings.to_json(),
         data={"source": None, "train_rows": len(model.trained_pairs)},
         task_hash=task_hash(setup.task, setup.settings),
         own_method=method.to_record(),
         needs_class=needs_class,
+        trained_templates=[setup.task.source_language] if asks_once else None,
         by_hand=True,
     )
     write = partial(model.write_checkpoint, config=setup.pretrained.config, tokenizer=setup.pretrained.tokenizer)

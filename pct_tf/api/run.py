@@ -92,16 +92,16 @@ class Run:
         request = evaluation.Request(
             test, data_dir, split, languages, sample, sample_seed, scenario, corpus_name, translations, read_options
         )
-        templates = templates or self._trained.settings.templates
-        if templates not in ("own", "source"):
+        if templates not in (None, "own", "source"):
             raise unknown("templates", templates, ("own", "source"))
+        templates = templates or self._trained.asks_in
         if answers not in ("labels", "vocabulary"):
             raise unknown("answers", answers, ("labels", "vocabulary"))
         method = self._trained.settings.method
         if (answers == "vocabulary" and not method.has_mask) or (templates == "source" and method.is_lexical):
             raise InputError(f"a {method.name} run has no templates or label words to choose among.")
         # Offsets were found for one way of asking, and mean nothing beside the other words of the vocabulary.
-        applies = calibrated and answers == "labels" and templates == self._trained.settings.templates
+        applies = calibrated and answers == "labels" and templates == self._trained.asks_in
         calibration = self._trained.calibration() if applies else Calibration()
 
         def logits(pairs: pd.DataFrame) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pct_tf.analysis.verdict import describe_validation
 from pct_tf.api.run import Run
+from pct_tf.cloze.sampling import in_templates
 from pct_tf.corpus.training_data import TrainingData
 from pct_tf.devices.detection import check_precision, is_chief
 from pct_tf.devices.runtime import library_versions, peak_memory_gb
@@ -108,8 +109,11 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
         predictor, classifier = compiled.predictor, compiled.predictor.classifier
         on_cpu = devices.kind == "cpu" and devices.replicas == 1
         execution = stack.enter_context(within_memory(classifier, data.train, settings, execution, on_cpu))
+        templates = _trained_templates(plan, classifier, data)
         if writes:
-            folder.begin(plan.task, plan.record(data, classifier.needs_class), plan.training_keys(data))
+            folder.begin(plan.task, plan.record(data, classifier.needs_class, templates), plan.training_keys(data))
+        if data.dev is not None:
+            data = dataclasses.replace(data, dev=in_templates(data.dev, templates))
         devices.any_worker(False)  # the others wait for the folder
         notice(f"training {settings.method.name} on {len(data.train):,} pairs, on {devices.hardware}.")
         try:
@@ -135,6 +139,16 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
         devices.any_worker(False)
         return None
     return predictor
+
+
+def _trained_templates(plan: RunPlan, classifier: Any, data: TrainingData) -> list[str] | None:
+    """Find the templates that a user's method trains in, here or in the run that it goes on from. None for all."""
+    method = plan.settings.method
+    if not (method.class_name and method.cross_lingual):
+        return None
+    own = classifier.templates_in_training(data.train)
+    earlier = plan.earlier.record().trained_templates if plan.earlier else []
+    return None if own is None or earlier is None else list(dict.fromkeys([*earlier, *own]))
 
 
 @contextmanager

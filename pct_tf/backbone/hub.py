@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pct_tf.errors import InputError
+from pct_tf.errors import InputError, Unavailable
 from pct_tf.network import XetError, answered, hub_download, when_to_retry
 from pct_tf.settings.settings import DEFAULT_MODEL
 
@@ -41,7 +41,7 @@ def find_file(name: str, file: str) -> Path | None:
     except OSError as error:
         if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
             return None
-        raise InputError(f"cannot get the model {name!r}: {_cause(error)}") from error
+        raise Unavailable(f"cannot get the model {name!r}: {_cause(error)}") from error
 
 
 @contextmanager

@@ -24,7 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "a real run", "With --preset, time a few full-size steps. It downloads the model."
     )
     group.add_argument("--preset", metavar="P", help="such as paper-fullshot")
-    group.add_argument("--task", choices=("xnli", "pawsx"), help="default: pawsx for paper-pawsx, else xnli")
+    group.add_argument(
+        "--task", choices=("xnli", "pawsx"), help="default: pawsx for paper-pawsx, the authors' script; else xnli"
+    )
     group.add_argument("--data-dir", metavar="DIR", help="use the real pairs (default: made-up ones of their lengths)")
     add_field_flags(group, Settings, only=_OF_PRESET)
     add_field_flags(group, Execution, only=["accumulation"])

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--templates",
         choices=("own", "source"),
-        help="which template asks a language (default: own for PCT, else source)",
+        help="which template asks a language (default: those that the method trained in)",
     )
     parser.add_argument(
         "--answers",

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from pct_tf.cli.options import add_field_flags, refuse_existing
 from pct_tf.report import check_figure_path, plot_mask_states
@@ -35,12 +36,15 @@ def run(arguments: argparse.Namespace) -> None:
 
 def plot(
     runs: Sequence[str | Path], out: Path, data_dir: str, sample: int | None, strategy: str, methods: Sequence[str] = ()
-) -> None:
+) -> list[dict[str, Any]]:
+    """Draw the figure, and print and return each panel's language mixing."""
     check_figure_path(out)
     given = {method.name: method for method in (find_method(name, strategy) for name in methods)}
     loaded = [Trained(path, strategy, given.get(RunFolder(path).settings().method.name)) for path in runs]
     panels = mask_states(loaded, data_dir, PAIRS_A_LANGUAGE if sample is None else sample)
-    for panel in plot_mask_states(panels, loaded[0].task.labels, out, 0)["panels"]:
+    summaries = plot_mask_states(panels, loaded[0].task.labels, out, 0)["panels"]
+    for panel in summaries:
         mixing = "unknown" if panel["mixing"] is None else f"{panel['mixing']:.2f}"
         print(f"({panel['panel']}) {panel['title']}, {' '.join(panel['languages'])}: language mixing {mixing}")
     print(out)
+    return summaries

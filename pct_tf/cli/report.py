@@ -19,11 +19,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scenario", choices=("transfer", "translate-test", "cross"), help="keep only results in this scenario"
     )
+    add_name_flag(parser)
     parser.add_argument("--each-seed", action="store_true", help="add a row for each seed of a system")
     parser.add_argument(
         "--format", choices=("text", "markdown", "latex", "csv"), default="text", help="what to print (default: text)"
     )
     parser.set_defaults(handler=run)
+
+
+def add_name_flag(parser: argparse.ArgumentParser) -> None:
+    meaning = "call a row NAME. ROW is a method, or a run's folder with or without its -seedN. May be repeated"
+    parser.add_argument("--name", nargs=2, action="append", default=[], metavar=("ROW", "NAME"), help=meaning)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -43,6 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
         split=arguments.split,
         scenario=arguments.scenario,
         each_seed=arguments.each_seed,
+        names=dict(arguments.name),
     )
     if arguments.out:
         written = write_report(report, arguments.out)

@@ -16,6 +16,7 @@ from pct_tf.cloze.masked_lm import MaskedLMModel
 from pct_tf.cloze.match_fit import MOST_PAIRS, fit_match, fit_share
 from pct_tf.cloze.pct import PCTModel
 from pct_tf.cloze.pipeline import PairedQuestions, build_questions, prediction_batches, question_builder
+from pct_tf.cloze.sampling import own_templates
 from pct_tf.cloze.searching import make_searcher
 from pct_tf.cloze.setup import ClozeSetup
 from pct_tf.cloze.subclass import build_subclass
@@ -56,6 +57,20 @@ class ClozeClassifier:
             self.announce()
         views = self.model.views if isinstance(self.model, PCTModel) else None
         return PairedQuestions(self.setup, self.builder, pairs, plan, layout, views).dataset(first_step)
+
+    def templates_in_training(self, pairs: pd.DataFrame) -> list[str] | None:
+        """List the languages whose templates the model's `views` use, source first. None if they draw from all."""
+        languages, source, draws = self.builder.languages, self.setup.task.source_language, []
+
+        def other_language() -> np.ndarray:
+            draws.append(np.full(len(pairs), source, object))
+            return draws[-1]
+
+        tables = self.model.views(pairs.copy(), other_language, np.random.default_rng([self.setup.settings.seed, 2, 0]))
+        if draws or len(languages) == 1:
+            return None
+        used = {languages[number] for table in tables for number in own_templates(table["language"], languages, source)}
+        return sorted(used, key=lambda code: (code != source, code))
 
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
         questions = build_questions(self.setup, self.builder, pairs)

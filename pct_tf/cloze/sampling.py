@@ -44,3 +44,10 @@ def default_views(
 ) -> list[pd.DataFrame]:
     """The pairs as they are and, for the augmented question, the same text in another language's template."""
     return [pairs, pairs.assign(language=other_language())] if augmented else [pairs]
+
+
+def in_templates(pairs: pd.DataFrame, languages: Sequence[str] | None) -> pd.DataFrame:
+    """Have the first of these languages' templates ask every pair of another language. None allows all templates."""
+    if languages is None:
+        return pairs
+    return pairs.assign(language=pairs["language"].where(pairs["language"].isin(languages), languages[0]))

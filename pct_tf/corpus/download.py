@@ -10,7 +10,7 @@ from filelock import FileLock
 from requests.adapters import HTTPAdapter
 
 from pct_tf.corpus.catalog import Remote
-from pct_tf.errors import InputError, option
+from pct_tf.errors import InputError, Unavailable, option
 from pct_tf.network import RETRIES, XetError, answered, hub_download, when_to_retry
 from pct_tf.pairs import options as limits
 from pct_tf.progress import progress_bar
@@ -19,10 +19,6 @@ from pct_tf.progress import progress_bar
 MIRROR_VARIABLE = "PCT_DATA_MIRROR"
 _ATTEMPTS = 3
 _TIMEOUT_SECONDS = (15, 60)
-
-
-class DownloadFailed(InputError):
-    """A server did not give a file. Another source may."""
 
 
 def file_hash(path: Path) -> str:
@@ -48,7 +44,7 @@ def download(remote: Remote, data_dir: Path) -> Path:
     except OSError as error:  # the errors of requests and of the hub's library are of this kind too
         if error.errno:
             raise InputError(f"cannot write {path}: {error.strerror}. Choose another {option('data_dir')}.") from error
-        raise DownloadFailed(
+        raise Unavailable(
             f"cannot download {remote.url}: {_cause(error, partial)}, or put the file at {path} yourself."
         ) from error
     return path

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pct_tf.corpus import catalog, locations
 from pct_tf.corpus.catalog import Remote
-from pct_tf.corpus.download import DownloadFailed, download, file_hash
-from pct_tf.errors import InputError, unknown
+from pct_tf.corpus.download import download, file_hash
+from pct_tf.errors import InputError, Unavailable, unknown
 from pct_tf.progress import notice
 from pct_tf.tasks import load_task, normalize_language
 
@@ -43,12 +43,12 @@ def from_hub_or_archive(benchmark: str, remote: Remote, data_dir: Path) -> Path:
     """The path of one of the hub's files or, if the hub does not give it, of the benchmark's official archive."""
     try:
         return obtain(remote, data_dir)
-    except DownloadFailed as of_hub:
+    except Unavailable as of_hub:
         notice(f"{of_hub} The official archive is tried instead.")
         try:
             return download(catalog.ARCHIVES[benchmark], data_dir)
-        except DownloadFailed as of_archive:
-            raise DownloadFailed(f"{of_hub} The official archive failed too: {of_archive}") from of_archive
+        except Unavailable as of_archive:
+            raise Unavailable(f"{of_hub} The official archive failed too: {of_archive}") from of_archive
 
 
 def obtain(remote: Remote, data_dir: Path) -> Path:

@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from pct_tf.devices.runtime import library_versions
+from pct_tf.devices.runtime import cpu_has_bfloat16, library_versions
 from pct_tf.errors import InputError, option
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
@@ -57,6 +57,26 @@ def choose(strategy: str) -> Choice:
     return Choice("auto", "the PCI bus has no TPU")
 
 
+def device_kind(strategy: str) -> str:
+    """Tell without TensorFlow whether a strategy will compute on a `tpu`, a `gpu` or the `cpu`."""
+    if (kind := choose(strategy).kind) in ("tpu", "gpu", "cpu"):
+        return kind
+    return "gpu" if _unhidden_gpus() else "cpu"
+
+
+def fast_precision(strategy: str = "auto") -> str:
+    """The precision that the strategy's devices have fast matrix products for."""
+    if (kind := device_kind(strategy)) != "gpu":
+        return "bfloat16" if kind == "tpu" or cpu_has_bfloat16() else "float32"
+    # A T4 or V100 has compute capability 7.x, and an A100 or L4 has 8.x.
+    capability = min((float(each) for each in query_gpus("compute_cap") if each[:1].isdigit()), default=0)
+    return "bfloat16" if capability >= 8 else "float16" if capability >= 7 else "float32"
+
+
+def _unhidden_gpus() -> list[str]:
+    return [] if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") else query_gpus("name")
+
+
 def check_precision(strategy: str, precision: str) -> None:
     """Refuse to train in a precision that the devices cannot train in."""
     if precision == "float16" and choose(strategy).kind == "tpu":
@@ -68,8 +88,7 @@ def check_precision(strategy: str, precision: str) -> None:
 
 def refuse_unseen_gpu() -> None:
     """For when TensorFlow sees no GPU. If the machine has one, a run would take days on the CPU instead of hours."""
-    hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if not hidden_on_purpose and (names := query_gpus("name")):
+    if names := _unhidden_gpus():
         raise InputError(
             f"this machine has a GPU ({names[0]}), but TensorFlow does not see it. {gpu_fix()} "
             f"If you mean to use the CPU, pass {option('strategy', 'cpu')}."

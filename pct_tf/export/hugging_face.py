@@ -40,13 +40,14 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         )
     setup = transformer_setup(run.task, run.settings, run.folder.trained_model())
     soft_tokens = [setup.pretrained.tokenizer.piece(-1 - index) for index in range(setup.prompt.soft_tokens)]
+    asking = describe_asking(setup, run.template_languages())
     manifest = describe(run) | {
-        "templates": _templates(setup),
+        "templates": {code: str(setup.prompt.templates[code]) for code in asking["templates"]},
         "strip_final_punctuation": setup.prompt.strip_final_punctuation,
         "label_words": [list(map(setup.pretrained.tokenizer.piece, own)) for own in setup.label_ids],
         "label_ids": list(map(list, setup.label_ids)),
         "soft_tokens": soft_tokens,
-        "asking": describe_asking(setup),
+        "asking": asking,
         "token_types": setup.pretrained.architecture.has_token_types,
         "token_match": _token_match(setup),
         "separator": "".join(map(setup.pretrained.tokenizer.piece, setup.pretrained.tokenizer.special.separator)),
@@ -91,11 +92,6 @@ def _current_results(run: Trained) -> list[Result]:
         except InputError as error:
             notice(f"the model card lacks a score: {error}")
     return results
-
-
-def _templates(setup: ClozeSetup) -> dict[str, str]:
-    """The templates that the method uses to predict."""
-    return {code: str(setup.prompt.templates[code]) for code in describe_asking(setup)["templates"]}
 
 
 def _token_match(setup: ClozeSetup) -> dict[str, Any] | None:

@@ -56,7 +56,8 @@ def write_litert(run: Trained, path: Path, check: Check) -> Path:
         release_freed_memory()
         write_predict_code(setup, "litert_predict", folder)
         write_server(folder)
-        manifest = describe(run) | describe_asking(setup) | packing | {"sha256": litert_digests(folder)}
+        asking = describe_asking(setup, run.template_languages())
+        manifest = describe(run) | asking | packing | {"sha256": litert_digests(folder)}
         dockerfile = for_litert(path.name, setup.pretrained.tokenizer.library)
         write_description(run, folder, "LiteRT int8", dockerfile, manifest)
         record_agreement(run, folder, check)

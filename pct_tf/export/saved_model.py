@@ -41,7 +41,7 @@ def write_saved_model(run: Trained, path: Path, int8_check: Check | None = None)
     from pct_tf.export.warm_up import write_warm_up
 
     source = run.task.source_language
-    deciding, asking = run.deciding(), (run.settings.templates == "source", run.settings.method.is_lexical)
+    deciding, asking = run.deciding(), (run.template_languages(), run.settings.method.is_lexical)
     servable = Servable(module, deciding, *asking)
     if int8_check and deciding.threshold:
         outputs = servable.signatures_by_name[SIGNATURE](*(int8_check.pairs[name].tolist() for name in INPUTS))

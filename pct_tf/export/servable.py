@@ -38,7 +38,7 @@ def transformer_of(run: Trained) -> "ClozeClassifier":
 def write_description(run: Trained, version: Path, kind: str, dockerfile: str, manifest: dict[str, Any]) -> None:
     """Write the files beside the model. With them, the export can be scored and reported without its run."""
     own_files(version).mkdir(exist_ok=True)
-    about = {"kind": kind, "asks_in": run.settings.templates, "run": run_summary(run.folder)}
+    about = {"kind": kind, "asks_in": run.asks_in, "run": run_summary(run.folder)}
     write_json(own_files(version) / MANIFEST, manifest | about)
     write_text(own_files(version) / TASK, task_to_toml(run.task))
     write_text(version / "Dockerfile", dockerfile)

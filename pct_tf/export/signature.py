@@ -8,9 +8,11 @@ from pct_tf.export.signature_names import INPUTS, PREMISE_LANGUAGE, SIGNATURE, T
 
 
 class Servable(tf.Module):
-    """`text_module` is a Classifier's. With `ask_in_source`, a pair's language chooses only its offset."""
+    """`text_module` is a Classifier's. `templates` are a run's `template_languages`."""
 
-    def __init__(self, text_module: tf.Module, deciding: Deciding, ask_in_source: bool, two_languages: bool) -> None:
+    def __init__(
+        self, text_module: tf.Module, deciding: Deciding, templates: list[str] | None, two_languages: bool
+    ) -> None:
         super().__init__()
         self.text_module = text_module
 
@@ -25,7 +27,9 @@ class Servable(tf.Module):
 
             language = graph_deciding.languages(deciding, texts[0])
             of_premise = graph_deciding.languages(deciding, tf.where(texts[-1] == "", texts[0], texts[-1]))
-            asked = tf.fill(tf.shape(language), deciding.source_language) if ask_in_source else language
+            asked = language
+            if templates is not None:
+                asked = tf.where(tf.reduce_any(language[:, None] == tf.constant(templates), 1), language, templates[0])
             logits, was_cut, passages = text_module(premise, hypothesis, asked, of_premise)
             probabilities, labels = graph_deciding.decide(deciding, logits, language)
 

@@ -35,9 +35,10 @@ def _with_imports(module: str, done: set[str]) -> str:
     return _OWN_IMPORT.sub(lambda found: _with_imports(found[1], done), code) + "\n\n"
 
 
-def describe_asking(setup: ClozeSetup) -> dict[str, Any]:
-    """Give the run's `Asking` as JSON values, with only the templates that it predicts in."""
-    asking, source = setup.asking, setup.task.source_language
-    if setup.settings.templates == "source":
-        asking = replace(asking, templates={source: asking.templates[source]})
+def describe_asking(setup: ClozeSetup, languages: list[str] | None) -> dict[str, Any]:
+    """Give the run's `Asking` as JSON values, with only the templates of its `template_languages`."""
+    asking = setup.asking
+    if languages is not None:
+        templates = {code: asking.templates[code] for code in languages}
+        asking = replace(asking, templates=templates, source_language=languages[0])
     return dict(vars(asking))

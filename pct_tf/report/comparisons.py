@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pct_tf.analysis.statistics import paired_bootstrap, paired_t_test, welch_t_test
+from pct_tf.analysis.statistics import interval_with_seeds, paired_bootstrap, paired_t_test, welch_t_test
 from pct_tf.report import counterparts
 from pct_tf.report.systems import System
 
@@ -21,6 +21,16 @@ class Comparison:
     seeds_p: float | None
     interval: list[float] | None
     bootstrap_p: float | None
+    # `interval` is for the choice of test pairs alone. This one also counts the spread between seeds.
+    overall_interval: list[float] | None
+
+    @property
+    def verdict(self) -> str:
+        if self.overall_interval is None:
+            has_seeds = min(len(self.system.results), len(self.baseline.results)) > 1
+            return f"cannot be judged: {'too few pairs' if has_seeds else 'one seed'}"
+        low, high = self.overall_interval
+        return "better" if low > 0 else "worse" if high < 0 else "not shown"
 
     @property
     def collapsed_groups(self) -> list[str]:
@@ -45,7 +55,7 @@ def compare_systems(systems: list[System], baseline: str | None) -> tuple[Compar
             pairings.append((system, nearest))
     if baseline is None and not pairings:
         pairings = [(system, systems[0]) for system in systems[1:] if _fair(system, systems[0])]
-    return tuple(_compare(system, other) for system, other in pairings if other)
+    return tuple(compare(system, other) for system, other in pairings if other)
 
 
 def _overlap(system: System, other: System) -> bool:
@@ -87,20 +97,22 @@ def _nearest(system: System, candidates: list[System], preferred: list[System]) 
     )
 
 
-def _compare(system: System, baseline: System) -> Comparison:
+def compare(system: System, baseline: System) -> Comparison:
     groups = tuple(group for group in system.groups if group in baseline.groups)
     # Each is [groups, seeds].
     ours, theirs = (np.array([each.by_seed(group) for group in groups]) for each in (system, baseline))
     right, clusters = zip(*map(system.pairs, groups), strict=True)
     gains = [share - baseline.pairs(group)[0] for share, group in zip(right, groups, strict=True)]
     interval, bootstrap_p = paired_bootstrap(gains, clusters) or (None, None)
+    difference, seeds = float(ours.mean() - theirs.mean()), (ours.mean(axis=0), theirs.mean(axis=0))
     return Comparison(
         system,
         baseline,
         groups,
-        difference=float(ours.mean() - theirs.mean()),
+        difference=difference,
         t_test_p=paired_t_test(ours.mean(axis=1), theirs.mean(axis=1)),
-        seeds_p=welch_t_test(ours.mean(axis=0), theirs.mean(axis=0)),
+        seeds_p=welch_t_test(*seeds),
         interval=interval,
         bootstrap_p=bootstrap_p,
+        overall_interval=interval_with_seeds(difference, gains, clusters, *seeds),
     )

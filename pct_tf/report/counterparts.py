@@ -9,6 +9,7 @@ from typing import Any
 from pct_tf.analysis.origins import describe_origin, leak_warning
 from pct_tf.analysis.published import PAPERS, PublishedRow, published_rows
 from pct_tf.analysis.record import Result, RunSummary
+from pct_tf.settings.method import METHODS
 
 FEWSHOT_PRESET = "fewshot"
 # Two readings of the paper's few-shot PCT. Where both are present, the first is the default baseline.
@@ -58,6 +59,12 @@ def variants(result: Result) -> list[str]:
     return [*names, at_test] if at_test and run.get("preset") != FEWSHOT_PRESET else names
 
 
+def unpublished_changes(result: Result) -> list[str]:
+    """Name the changed settings that no experiment of the papers changes, but for precision and the share of data."""
+    changed, published = result["run"].get("changed") or {}, [(key, value) for key, value, _ in _VARIANTS]
+    return [key for key in changed if key not in ("precision", "max_train") and (key, changed[key]) not in published]
+
+
 def departures(result: Result) -> int:
     """Count the ways in which a result differs from a plain run of its preset."""
     return len(caveats(without_precision(result), None)) + len(variants(result))
@@ -100,7 +107,7 @@ def parent_of(result: Result, results: Sequence[Result]) -> Result | None:
 
 
 def find_counterpart(result: Result, parent: Result | None) -> Counterpart | None:
-    rows = [row for paper in PAPERS for row in published_rows(paper) if _same_experiment(row, result)]
+    rows = [row for paper in PAPERS for row in published_rows(paper) if same_experiment(row, result)]
     row = next((row for row in rows if row.label is None), None)
     if row is None or not (accuracy := _by_group(row, result)):
         return None
@@ -125,6 +132,8 @@ def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
     if own := run.get("own_method"):
         settings = f", with {describe_settings(own['settings'])}" if own.get("settings") else ""
         notes.append(f"The method {run['method']} is the class {own['class']}{settings}.")
+    if own or run.get("trained_templates"):
+        notes.append(_templates_note(result))
     if test.get("code"):
         notes.append("Its code was edited between training and this score.")
     if run.get("by_hand"):
@@ -142,6 +151,8 @@ def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
         notes.append(f"Partial training data: {data.get('train_rows') or 0:,}{official} pairs.")
     if changed := run.get("changed"):
         notes.append(f"Changed from {run.get('preset') or 'the defaults'}: {describe_settings(changed)}.")
+    if run.get("preset") == "paper-pawsx":
+        notes.append("paper-pawsx is the recipe of the authors' PAWS-X script. The paper gives none of its own.")
     if run.get("continued_from"):
         notes.append(f"Fine-tuned from {run['continued_from']}.")
     if test.get("calibrated"):
@@ -167,12 +178,29 @@ def caveats(result: Result, counterpart: Counterpart | None) -> list[str]:
     return notes
 
 
+def tested_in(result: Result) -> str | None:
+    """Say which templates asked the test pairs. None for a method that has no template."""
+    run = result["run"]
+    if (method := METHODS.get(built_in_method(run) or "")) and not method.has_mask:
+        return None
+    trained = f"the templates of {', '.join(run.get('trained_templates', ()))}"
+    by_name = {"own": "each language's own template", "source": "the source template", "trained": trained}
+    return by_name.get(result["test"].get("templates") or "")
+
+
+def _templates_note(result: Result) -> str:
+    trained = result["run"].get("trained_templates")
+    if trained and result["test"].get("templates") == "own":
+        return f"Tested in each language's own template, though it trained only in that of {', '.join(trained)}."
+    return f"Tested in {tested_in(result)}{', as it trained in no other' if trained else ''}."
+
+
 def describe_settings(settings: Mapping[str, Any]) -> str:
     shown = {key: value if isinstance(value, str) else json.dumps(value) for key, value in settings.items()}
     return ", ".join(f"{key}={value}" for key, value in shown.items())
 
 
-def _same_experiment(row: PublishedRow, result: Result) -> bool:
+def same_experiment(row: PublishedRow, result: Result) -> bool:
     run, test = result["run"], result["test"]
     # The `fewshot` preset is measured against the paper's best at the same K, whichever method it builds on.
     # Table 5 lists the run with no KL term under PCT.

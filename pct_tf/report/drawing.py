@@ -1,8 +1,9 @@
 """What every figure shares: colours that the colour-blind can tell apart, and matplotlib's settings."""
 
 import io
+import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -45,7 +46,9 @@ def render(figure: Any, file_format: str) -> bytes:
     """Save a figure as `svg`, `pdf` or `png`, with no date in it."""
     metadata = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None, "Creator": MAKER}}
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=file_format, dpi=150, metadata=metadata.get(file_format, {"Software": MAKER}))
+    about = metadata.get(file_format, {"Software": MAKER})
+    # The picture grows to hold whatever reaches past its edge.
+    figure.savefig(buffer, format=file_format, dpi=150, metadata=about, bbox_inches="tight")
     return buffer.getvalue()
 
 
@@ -57,10 +60,19 @@ def short(text: str, length: int = 60) -> str:
     return one_line(text if len(text) <= length else text[: length - 1] + "…")
 
 
+def wrapped(text: str, width: int = 44) -> str:
+    return textwrap.fill(one_line(text), width)
+
+
+def text_height(texts: Iterable[str]) -> float:
+    """The inches that a legend, or an axis with a row for each of these names, takes."""
+    return sum(0.18 * (wrapped(text).count("\n") + 1) + 0.07 for text in texts)
+
+
 def add_legend(target: Any, entries: list[tuple[str, dict[str, Any]]], **options: Any) -> None:
     """A legend on a figure or its axes, from (text, line properties) entries."""
     line = import_extra("matplotlib.lines", "plots").Line2D
     legend = target.legend([line([], [], **look) for _, look in entries], ["-"] * len(entries), **options)
     # Set afterwards, since some matplotlib versions leave out an entry that starts with an underscore.
     for label, (text, _) in zip(legend.get_texts(), entries, strict=True):
-        label.set_text(short(text))
+        label.set_text(wrapped(text))

@@ -29,27 +29,35 @@ def format_report(report: Report) -> str:
     for section in report.sections:
         blocks.append(f"{one_line(section.title)}\n{'=' * len(section.title)}")
         for place, table in enumerate(section_tables(section)):
-            grid = align([table.header, *styled_rows(table, str, "  ", "%s")], table.text_columns)
-            notes = [*table.notes, *(table.footnotes if place == 0 else ())]
-            blocks.append(f"{table.title}\n{grid}\n{_wrapped(notes)}".rstrip())
+            blocks.append(text_table(table, with_footnotes=place == 0))
     return "\n\n".join(blocks)
+
+
+def text_table(table: TextTable, with_footnotes: bool = True) -> str:
+    grid = align([table.header, *styled_rows(table, str, "  ", "%s")], table.text_columns)
+    return f"{table.title}\n{grid}\n{_wrapped([*table.notes, *(table.footnotes if with_footnotes else ())])}".rstrip()
 
 
 def format_markdown(report: Report) -> str:
-    def escape(text: str) -> str:
-        return _MARKDOWN_MARKUP.sub(r"\\\g<0>", one_line(text))
-
-    blocks = [f"<!-- {SIGNATURE} -->", *map(escape, report.notes)]
+    blocks = [f"<!-- {SIGNATURE} -->", *map(escape_markdown, report.notes)]
     for section in report.sections:
-        blocks.append(f"## {escape(section.title)}")
+        blocks.append(f"## {escape_markdown(section.title)}")
         for place, table in enumerate(section_tables(section)):
-            rule = [":--" if column < table.text_columns else "--:" for column in range(len(table.header))]
-            body = styled_rows(table, escape, "&emsp;", "**%s**")
-            notes = [*table.notes, *table.bold_key, *(table.footnotes if place == 0 else ())]
-            rows = [list(map(escape, table.header)), rule, *body]
-            blocks += [f"### {table.title}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
-            blocks += ["\n".join(f"- {escape(note)}" for note in notes)]
+            blocks += [f"### {table.title}", markdown_table(table, with_footnotes=place == 0)]
     return "\n\n".join(blocks)
+
+
+def markdown_table(table: TextTable, with_footnotes: bool = True) -> str:
+    """The table and its notes, without its title."""
+    rule = [":--" if column < table.text_columns else "--:" for column in range(len(table.header))]
+    rows = [list(map(escape_markdown, table.header)), rule, *styled_rows(table, escape_markdown, "&emsp;", "**%s**")]
+    notes = [*table.notes, *table.bold_key, *(table.footnotes if with_footnotes else ())]
+    grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([grid, "", *(f"- {escape_markdown(note)}" for note in notes)]).rstrip()
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN_MARKUP.sub(r"\\\g<0>", one_line(text))
 
 
 def format_scores_csv(report: Report) -> str:
@@ -85,8 +93,9 @@ def format_comparisons_csv(report: Report) -> str:
             what = [section.title, each.system.name, each.baseline.name, len(each.groups)]
             collapsed = ", ".join(each.collapsed_groups)
             warning = collapsed and f"One of the two systems gave one label to nearly every pair in {collapsed}."
-            rows.append([*what, *figures, each.bootstrap_p, each.t_test_p, each.seeds_p, warning])
-    return _csv(f"{COMPARISON_COLUMNS},seeds_p,warning", rows)
+            overall = [*map(_in_percent, each.overall_interval or (None, None)), each.verdict]
+            rows.append([*what, *figures, each.bootstrap_p, each.t_test_p, each.seeds_p, warning, *overall])
+    return _csv(f"{COMPARISON_COLUMNS},seeds_p,warning,overall_low,overall_high,verdict", rows)
 
 
 def styled_rows(table: TextTable, escape: Callable[[str], str], indent: str, bold: str) -> list[list[str]]:

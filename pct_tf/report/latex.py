@@ -11,6 +11,7 @@ from pct_tf.report.tables import TextTable, section_tables
 
 # A float cannot break across pages, so a longer table goes on in another.
 ROWS_A_FLOAT = 32
+PREAMBLE = f"% {SIGNATURE}. Needs \\usepackage{{booktabs,graphicx}}."
 _ESCAPES = str.maketrans(
     {
         **{character: "\\" + character for character in "&%$#_{}"},
@@ -32,25 +33,26 @@ _ESCAPES = str.maketrans(
 
 def format_latex(report: Report) -> str:
     """Write each table as a float, for a document to \\input."""
-    lines = [f"% {SIGNATURE}. Needs \\usepackage{{booktabs,graphicx}}."]
+    lines = [PREAMBLE]
     labels: Counter[str] = Counter()
     for section in report.sections:
         for place, table in enumerate(section_tables(section)):
-            name = "tab:" + "-".join(re.findall("[a-z0-9]+", f"{table.title} {section.title}".lower()))
-            for part, rows in enumerate(_floats(table)):
-                notes = [
-                    *table.notes,
-                    *table.bold_key,
-                    *table.footnotes_of(rows),
-                    *(report.notes if place == 0 else ()),
-                ]
-                labels[name] += 1
-                label = name if labels[name] == 1 else f"{name}:{labels[name]}"
-                caption = f"{table.title}{', continued' if part else ''}: {section.title}."
-                lines += _float(table, rows, caption, label, notes)
+            lines += latex_floats(table, section.title, labels, report.notes if place == 0 else ())
         # LaTeX holds only so many floats that are still waiting for their place.
         lines += ["", r"\clearpage"] if len(report.sections) > 1 else []
     return "\n".join(lines)
+
+
+def latex_floats(table: TextTable, subject: str, labels: Counter[str], more_notes: Sequence[str] = ()) -> list[str]:
+    """Give the lines of a table's floats. `labels` counts the document's labels, so that none is used twice."""
+    name, lines = "tab:" + "-".join(re.findall("[a-z0-9]+", f"{table.title} {subject}".lower())), []
+    for part, rows in enumerate(_floats(table)):
+        notes = [*table.notes, *table.bold_key, *table.footnotes_of(rows), *more_notes]
+        labels[name] += 1
+        label = name if labels[name] == 1 else f"{name}:{labels[name]}"
+        caption = ": ".join(filter(None, [f"{table.title}{', continued' if part else ''}", subject]))
+        lines += _float(table, rows, f"{caption}.", label, notes)
+    return lines
 
 
 def _floats(table: TextTable) -> list[list[int]]:

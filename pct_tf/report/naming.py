@@ -18,26 +18,39 @@ _LONGEST_DETAIL, _MOST_VALUES = 50, 3
 def with_names(systems: list[System], both_presets: bool) -> list[System]:
     """Give each system a short name, and lengthen it only where two would be the same."""
     several_models = len({counterparts.model_name(system.results[0]) for system in systems} - {None}) > 1
-    systems = [replace(system, series=_series(system, several_models, both_presets)) for system in systems]
+    return _told_apart([replace(system, series=_series(system, several_models, both_presets)) for system in systems])
+
+
+def renamed(systems: list[System], names: Mapping[str, str]) -> list[System]:
+    """Give systems the user's names, by any name that they are known as. A run's name comes before its method's."""
+
+    def series(system: System) -> str:
+        return next((names[key] for key in (system.name, *system.known_as) if key in names), system.series)
+
+    return _told_apart([replace(system, series=series(system)) for system in systems]) if names else systems
+
+
+def _told_apart(systems: list[System]) -> list[System]:
     # Each gives a text for the name, and perhaps a note.
     details: list[Callable[[System, list[System]], list[str]]] = [
         lambda system, _: [system.preset],
         lambda system, namesakes: _described(system.settings_unlike(namesakes), "settings"),
         _differing_prompt,
         _differing_inputs,
+        lambda system, _: [f"{asked} templates" if (asked := system.results[0]["test"].get("templates")) else ""],
         lambda system, _: [", ".join(system.groups) if len(system.groups) < 4 else f"{len(system.groups)} languages"],
         lambda system, _: [str(system.run.get("name") or "")],
         lambda system, namesakes: [f"no. {namesakes.index(system) + 1}"],
     ]
     for detail in details:
-        renamed = []
+        longer = []
         for system in systems:
             namesakes = [other for other in systems if other.name == system.name]
             text, *notes = detail(system, namesakes)
             if text and any(detail(other, namesakes)[0] != text for other in namesakes):
                 system = replace(system, series=f"{system.series}, {text}", distinctions=(*system.distinctions, *notes))
-            renamed.append(system)
-        systems = renamed
+            longer.append(system)
+        systems = longer
     return systems
 
 

@@ -11,25 +11,29 @@ from pct_tf.report.tables import TextTable, section_tables
 
 
 def format_html(report: Report) -> str:
-    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
-    parts = [
-        f"<!DOCTYPE html><!-- {SIGNATURE} -->",
-        '<html lang="en"><head><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f'<link rel="icon" href="data:,"><title>pct report</title><style>\n{style}</style></head>',
-        "<body><h1>pct report</h1>",
-        *(f'<p class="warning">{escape(note)}</p>' for note in report.notes),
-    ]
+    parts = [f'<p class="warning">{escape(note)}</p>' for note in report.notes]
     if len(report.sections) > 1:
         links = (f'<li><a href="#set-{n}">{escape(each.title)}</a></li>' for n, each in enumerate(report.sections, 1))
         parts.append(f"<nav><ul>{''.join(links)}</ul></nav>")
     for number, section in enumerate(report.sections, 1):
-        tables = [_table(table, first=place == 0) for place, table in enumerate(section_tables(section))]
+        tables = [html_table(table, place == 0) for place, table in enumerate(section_tables(section))]
         parts += [f'<h2 id="set-{number}">{escape(section.title)}</h2>', *tables, *_figures(section)]
-    return "\n".join([*parts, "</body></html>"])
+    return html_page("pct report", parts)
 
 
-def _table(table: TextTable, first: bool) -> str:
+def html_page(title: str, parts: list[str]) -> str:
+    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    head = [
+        f"<!DOCTYPE html><!-- {SIGNATURE} -->",
+        '<html lang="en"><head><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<link rel="icon" href="data:,"><title>{title}</title><style>\n{style}</style></head>',
+        f"<body><h1>{title}</h1>",
+    ]
+    return "\n".join([*head, *parts, "</body></html>"])
+
+
+def html_table(table: TextTable, with_footnotes: bool = True) -> str:
     def cell(text: str, column: int, heading: bool) -> str:
         tag, scope = ("th", ' scope="col"') if heading else ("th", ' scope="row"') if column == 0 else ("td", "")
         kind = ' class="text"' if column < table.text_columns else ""
@@ -40,10 +44,10 @@ def _table(table: TextTable, first: bool) -> str:
         return opening + "".join(cell(text, column, heading) for column, text in enumerate(cells)) + "</tr>"
 
     rows = styled_rows(table, escape, "", "<strong>%s</strong>")
-    notes = [*table.notes, *table.bold_key, *(table.footnotes if first else ())]
+    notes = [*table.notes, *table.bold_key, *(table.footnotes if with_footnotes else ())]
     return "\n".join(
         [
-            f'<h3>{table.title}</h3><div class="scroll"><table>',
+            f'<h3>{escape(table.title)}</h3><div class="scroll"><table>',
             f"<thead>{row(list(map(escape, table.header)), heading=True)}</thead><tbody>",
             *(row(cells, minor=place in table.minor_rows) for place, cells in enumerate(rows)),
             "</tbody></table></div>",

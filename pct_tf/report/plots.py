@@ -1,7 +1,6 @@
 """The plots of a report. Each function gives the bytes of an svg, pdf or png file, or None if it has no data."""
 
 import math
-import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from pct_tf.analysis.published import published_rows
 from pct_tf.analysis.results import is_loss
 from pct_tf.analysis.terminal import NO_LABEL_HEADING
-from pct_tf.report.drawing import COLOURS, add_legend, new_figure, render, series_style, short
+from pct_tf.report.drawing import COLOURS, add_legend, new_figure, render, series_style, short, text_height, wrapped
 from pct_tf.report.sections import Section
 from pct_tf.report.systems import System
 
@@ -33,7 +32,8 @@ def accuracy_by_language(section: Section, file_format: str) -> bytes:
         size = math.ceil(len(alike) / math.ceil(len(alike) / _SERIES_A_PANEL))
         panels += [alike[start : start + size] for start in range(0, len(alike), size)]
     all_series = list(dict.fromkeys(system.series for system in section.systems))
-    with new_figure(WIDTH, 3.2 * len(panels)) as figure:
+    height = max(3.2, *(text_height(system.name for system in systems) + 1.2 for systems in panels))
+    with new_figure(WIDTH, height * len(panels)) as figure:
         for axes, systems in zip(figure.subplots(len(panels), squeeze=False, sharey=True)[:, 0], panels, strict=True):
             entries: list[tuple[str, dict[str, Any]]] = []
             for place, system in enumerate(systems):
@@ -64,7 +64,7 @@ def accuracy_against_shots(section: Section, file_format: str) -> bytes | None:
     if len({system.shots for system in few_shot}) < 2:
         return _accuracy_by_system(section, few_shot, file_format) if few_shot else None
     all_series = list(dict.fromkeys(system.series for system in section.systems))
-    with new_figure(WIDTH, max(4.2, 0.25 * len(all_series) + 1)) as figure:
+    with new_figure(WIDTH, max(4.2, text_height(all_series) + 1.2)) as figure:
         axes = figure.subplots()
         entries: list[tuple[str, dict[str, Any]]] = []
         ticks = {system.shots for system in few_shot}
@@ -95,7 +95,8 @@ def accuracy_against_shots(section: Section, file_format: str) -> bytes | None:
 
 
 def _accuracy_by_system(section: Section, systems: list[System], file_format: str) -> bytes:
-    with new_figure(WIDTH, 0.32 * len(systems) + 1.2) as figure:
+    row_height = max(0.32, *(text_height([each.name]) for each in systems))
+    with new_figure(WIDTH, row_height * len(systems) + 1.2) as figure:
         axes = figure.subplots()
         ours: dict[str, Any] = {**series_style(0), "linestyle": "none"}
         scores = np.array([(each.accuracy(), each.deviation() or 0) for each in systems]) * 100
@@ -103,7 +104,7 @@ def _accuracy_by_system(section: Section, systems: list[System], file_format: st
         published = np.array([None if each.difference() is None else each.published() for each in systems], float)
         axes.plot(100 * published, range(len(systems)), **_published_look("none"))
         axes.axvline(100 / len(section.labels), **_CHANCE)
-        axes.set_yticks(range(len(systems)), [short(each.name, 70) for each in systems])
+        axes.set_yticks(range(len(systems)), [wrapped(each.name) for each in systems])
         axes.set(xlabel="accuracy (%)", ylim=(len(systems) - 0.5, -0.5))
         axes.grid()
         entries = [("published", _published_look("none"))] if np.isfinite(published).any() else []
@@ -213,7 +214,7 @@ def _grid(figure: Any, panels: int, columns: int, sharey: bool = False) -> list[
 
 
 def _heading(name: str) -> str:
-    return textwrap.fill(short(name, 90), 32)
+    return wrapped(name, 32)
 
 
 # Each plot by its file's name, with its title and caption.

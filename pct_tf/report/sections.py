@@ -1,6 +1,6 @@
 """Build a report: a section for each set of test pairs, with its systems and the tests between them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from pct_tf.analysis.record import Result
 from pct_tf.errors import InputError, unknown
 from pct_tf.report import counterparts
 from pct_tf.report.comparisons import Comparison, compare_systems
+from pct_tf.report.naming import renamed
 from pct_tf.report.pooling import gather_systems
 from pct_tf.report.systems import System
 
@@ -54,11 +55,13 @@ def build_report(
     split: str | None = None,
     scenario: str | None = None,
     each_seed: bool = False,
+    names: Mapping[str, str] | None = None,
 ) -> Report:
     """Group seeds, find the published rows, and test the differences.
 
     `baseline` is a run's name, a method, or a system's name in the report. `split` and `scenario` keep only the
-    results that were scored so. `each_seed` adds a row for each seed of a system.
+    results that were scored so. `each_seed` adds a row for each seed of a system. `names` renames systems, which it
+    knows as `baseline` does.
     """
     if not results:
         raise InputError("there are no results to report. Run `pct evaluate RUN` first.")
@@ -71,9 +74,14 @@ def build_report(
 
     test_sets = _test_sets(sorted(kept, key=_order))
     gathered = [gather_systems(members, results) for members in test_sets]
-    names = dict.fromkeys(name for systems in gathered for system in systems for name in system.known_as)
-    if baseline is not None and baseline not in names:
-        raise unknown("baseline", baseline, names)
+    known = _known_names(gathered)
+    for row in (names or {}).keys() - known.keys():
+        raise unknown("row to name:", row, known)
+    if not all(name.strip() for name in (names or {}).values()):
+        raise InputError("a row's name cannot be empty.")
+    gathered = [renamed(systems, names or {}) for systems in gathered]
+    if baseline is not None and baseline not in (known := _known_names(gathered)):
+        raise unknown("baseline", baseline, known)
 
     titles = [" = ".join(dict.fromkeys(map(_title, members))) for members in test_sets]
     sections, notes = [], []
@@ -91,6 +99,10 @@ def build_report(
         labels = tuple(systems[0].results[0]["labels"])
         sections.append(Section(title, labels, groups, tuple(systems), compare_systems(systems, baseline), each_seed))
     return Report(tuple(sections), tuple(notes))
+
+
+def _known_names(gathered: list[list[System]]) -> dict[str, None]:
+    return dict.fromkeys(name for systems in gathered for system in systems for name in system.known_as)
 
 
 def _order(result: Result) -> tuple[object, ...]:

@@ -1,5 +1,6 @@
 """A system is the seeds of one configuration, scored on the same pairs. This file computes its figures."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from pct_tf.analysis.record import Result, RunSummary
 from pct_tf.analysis.results import pair_record
 from pct_tf.analysis.scoring import collapsed_groups, mean_of_known
-from pct_tf.analysis.statistics import accuracy_interval, resampled_means
+from pct_tf.analysis.statistics import accuracy_interval, interval_with_seeds, resampled_means
 from pct_tf.report import counterparts
 from pct_tf.report.counterparts import Counterpart
 from pct_tf.settings.method import LEXICAL_METHODS
@@ -35,8 +36,9 @@ class System:
 
     @property
     def known_as(self) -> list[str]:
-        """The names by which a user may choose it as the baseline."""
-        return [str(name) for name in (*self.run_names, self.run.get("method"), self.name) if name]
+        """The names by which a user may choose it, as the baseline or to rename it."""
+        stems = [re.sub(r"-seed\d+$", "", name) for name in self.run_names]
+        return [str(name) for name in (*self.run_names, *stems, self.run.get("method"), self.name) if name]
 
     @property
     def shots(self) -> int:
@@ -128,6 +130,11 @@ class System:
         replicates = np.nanmean(self._replicates[:, [self.groups.index(each) for each in groups]], axis=1)
         distinct = len(np.unique(np.concatenate(clusters)))
         return accuracy_interval(replicates, self.accuracy(group), min(map(len, clusters)), distinct)
+
+    def overall_interval(self) -> list[float] | None:
+        """The 95% interval of the average, over the choice of both test pairs and seeds. None with one seed."""
+        right, clusters = zip(*map(self.pairs, self.groups), strict=True)
+        return interval_with_seeds(self.accuracy(), right, clusters, self.by_seed())
 
     def published(self, group: str | None = None) -> float | None:
         if self.counterpart is None:

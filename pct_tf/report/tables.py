@@ -9,6 +9,7 @@ from pct_tf.analysis.scoring import mean_of_known
 from pct_tf.analysis.statistics import REPLICATES
 from pct_tf.analysis.terminal import COLLAPSE_KEY, COLLAPSE_MARK, percent, percent_range
 from pct_tf.report.comparisons import Comparison
+from pct_tf.report.counterparts import tested_in
 from pct_tf.report.sections import Section
 from pct_tf.report.systems import System
 
@@ -39,7 +40,7 @@ class TextTable:
 
     @property
     def bold_key(self) -> list[str]:
-        key = "Bold is the best of these systems, among those with the same preset and K."
+        key = "Bold is the highest figure among the systems with the same preset and K. It is no test of a win."
         if any(NO_EQUAL in note for note in self.footnotes):
             key += " One that began as a trained classifier does not compete."
         return [key] if self.bold else []
@@ -74,11 +75,11 @@ def _summary(section: Section, names: dict[System, str]) -> TextTable:
     label, shares = section.majority()
     rows = []
     for system in section.systems:
-        accuracy = _with_deviation(system.accuracy(), system.deviation())
+        accuracy = with_deviation(system.accuracy(), system.deviation())
         row = [names[system], str(len(system.results)), accuracy, percent_range(system.interval())]
         row.append(percent(system.macro_f1()))
         if (paper := system.counterpart) and not paper.obstacle:
-            row += [_with_deviation(paper.average, paper.deviation), _signed(system.difference()), paper.row.source]
+            row += [with_deviation(paper.average, paper.deviation), signed(system.difference()), paper.row.source]
         rows.append(row)
     rows.append([f"majority label ({label})", "-", percent(mean_of_known(list(shares.values())))])
     width = max(map(len, rows))
@@ -103,7 +104,7 @@ def _by_language(section: Section, names: dict[System, str]) -> TextTable:
             source = paper.row.source + (" (reference only)" if paper.obstacle else "")
             rows.append([source, *map(percent, _figures(section, system, system.published))])
             if not paper.obstacle:
-                rows.append(["difference", *map(_signed, _figures(section, system, system.difference))])
+                rows.append(["difference", *map(signed, _figures(section, system, system.difference))])
     minor = frozenset(range(len(rows))) - systems.keys()
     label, shares = section.majority()
     rows.append([f"majority label ({label})", *map(percent, [*shares.values(), mean_of_known(list(shares.values()))])])
@@ -158,7 +159,7 @@ def _published_by_label(section: Section, names: dict[System, str]) -> TextTable
             rows.append([source, *map(percent, theirs)])
             if not paper.obstacle:
                 gaps = [None if a is None or b is None else a - b for a, b in zip(ours, theirs, strict=True)]
-                rows.append(["difference", *map(_signed, gaps)])
+                rows.append(["difference", *map(signed, gaps)])
             minor.update(range(first, len(rows)))
     return TextTable(
         "Accuracy by true label and language", ["system", *section.groups], rows, 1, [_RECALL_KEY], frozenset(minor)
@@ -166,67 +167,76 @@ def _published_by_label(section: Section, names: dict[System, str]) -> TextTable
 
 
 def _differences(section: Section, names: dict[System, str]) -> TextTable:
-    header = ["system", "baseline", "languages", "difference", "95% interval", "bootstrap p", "t-test p", "seeds p"]
+    header = ["system", "baseline", "verdict", "difference", "95% interval", "languages"]
+    header += ["for pairs alone", "bootstrap p", "t-test p", "seeds p"]
     rows = [
         [
             names[each.system],
             names[each.baseline],
+            each.verdict,
+            signed(each.difference),
+            signed_range(each.overall_interval),
             str(len(each.groups)),
-            _signed(each.difference),
-            " to ".join(map(_signed, each.interval)) if each.interval else "-",
-            "<0.001" if (each.bootstrap_p or 1) <= 2 / REPLICATES else _p_value(each.bootstrap_p),
+            signed_range(each.interval),
+            "<0.001" if (each.bootstrap_p or 1) <= 2 / REPLICATES else p_value(each.bootstrap_p),
             _t_test_p(each, each.t_test_p),
             _t_test_p(each, each.seeds_p),
         ]
         for each in section.comparisons
     ]
     notes = [
-        "Differences are in points, and each p is two-tailed. A dash stands for a test that cannot be made.",
-        "The interval and the bootstrap p resample test premises, each with its translations. The t-test is that of "
-        "Qi et al.: it is paired, and takes the languages as independent. Neither counts the spread between seeds.",
-        "The seeds p does: it is Welch's t-test on the seeds' averages, and needs two seeds of each system.",
+        "Differences are in points. The verdict follows from the 95% interval, which counts both the choice of test "
+        "pairs and the spread between seeds. It needs two seeds of each system.",
+        "The last four columns each count one source of chance, and none of them shows a win alone: two seeds of one "
+        "system often differ at p < 0.05. The bootstrap resamples test premises. The t-test is that of Qi et al., "
+        "paired over languages. The seeds p is Welch's test. A dash stands for a test that cannot be made.",
     ]
     if any(each.collapsed_groups for each in section.comparisons):
         notes.append(
             f"{COLLAPSE_MARK} before a p: one of the two systems gave one label to nearly every pair of a language. "
             "A t-test may then measure only that failure, and not what a method is worth."
         )
-    return TextTable("Differences between systems", header, rows, 2, notes)
+    return TextTable("Differences between systems", header, rows, 3, notes)
 
 
 def _t_test_p(comparison: Comparison, p: float | None) -> str:
-    return COLLAPSE_MARK * bool(p is not None and comparison.collapsed_groups) + _p_value(p)
+    return COLLAPSE_MARK * bool(p is not None and comparison.collapsed_groups) + p_value(p)
 
 
 def _runs(section: Section) -> TextTable:
-    header = ["system", "runs", "model", "preset", "hardware", "training pairs", "minutes", "peak GB"]
+    header = ["system", "runs", "model", "preset", "hardware", "tested in", "training pairs", "minutes", "peak GB"]
     rows = []
     for system in section.systems:
         runs = [result["run"] for result in system.results]
         seconds = mean_of_known([run.get("train_seconds") for run in runs])
         memory = max((run.get("peak_memory_gb") or 0 for run in runs), default=0)
         texts = [_listed(run.get(key) for run in runs) for key in ("model", "preset", "hardware")]
+        texts.append(_listed(map(tested_in, system.results)))
         pairs = "-" if system.train_rows is None else f"{system.train_rows:,}"
         minutes = "-" if seconds is None else f"{seconds / 60:.1f}"
         rows.append(
             [system.name, _listed(system.run_names), *texts, pairs, minutes, f"{memory:.1f}" if memory else "-"]
         )
-    return TextTable("Runs", header, rows, 5, ["Minutes are the mean training time of one seed."])
+    return TextTable("Runs", header, rows, 6, ["Minutes are the mean training time of one seed."])
 
 
 def _listed(values: Iterable[object]) -> str:
     return ", ".join(dict.fromkeys(str(value) for value in values if value)) or "-"
 
 
-def _with_deviation(share: float, deviation: float | None) -> str:
+def with_deviation(share: float, deviation: float | None) -> str:
     return percent(share) if deviation is None else f"{percent(share)} ± {percent(deviation)}"
 
 
-def _signed(share: float | None) -> str:
+def signed(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:+z.1f}"
 
 
-def _p_value(p: float | None) -> str:
+def signed_range(interval: list[float] | None) -> str:
+    return " to ".join(map(signed, interval)) if interval else "-"
+
+
+def p_value(p: float | None) -> str:
     if p is None:
         return "-"
     return f"{p:.3f}" if p >= 0.01 else f"{p:.1e}".replace("e-0", "e-")

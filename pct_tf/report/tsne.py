@@ -9,7 +9,7 @@ import pandas as pd
 
 from pct_tf.errors import InputError, import_extra
 from pct_tf.progress import progress_bar
-from pct_tf.report.drawing import COLOURS, MARKERS, add_legend, new_figure, short
+from pct_tf.report.drawing import COLOURS, MARKERS, add_legend, new_figure, wrapped
 from pct_tf.storage import replacing
 
 NEIGHBOURS = 10
@@ -103,7 +103,7 @@ def plot_mask_states(
                 add_legend(axes, entries, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         with replacing(Path(out)) as partial:
-            figure.savefig(partial, dpi=150)
+            figure.savefig(partial, dpi=150, bbox_inches="tight")
     return {"panels": summaries}
 
 
@@ -172,4 +172,5 @@ def _caption(summary: dict[str, Any]) -> str:
     if len(by_language) > 2:
         least = sorted(by_language, key=by_language.get)[:2]
         mixing += f" (least: {', '.join(f'{name} {by_language[name]:.2f}' for name in least)})"
-    return f"({summary['panel']}) {short(summary['title'], 32)}: {short(shown, 20)}\n{short(mixing)}"
+    heading = f"({summary['panel']}) {summary['title']}: {shown}"
+    return f"{wrapped(heading, 54)}\n{wrapped(mixing, 54)}"

@@ -29,6 +29,8 @@ class RunRecord:
     # A user's method, and whether its class changes prediction.
     own_method: dict[str, Any] | None = None
     needs_class: bool = False
+    # The languages of the only templates that a user's method trained in, if it did not draw from all.
+    trained_templates: list[str] | None = None
     # Whether it is a PCTModel that Keras's `fit` trained.
     by_hand: bool = False
 

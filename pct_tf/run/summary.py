@@ -39,6 +39,8 @@ def run_summary(folder: RunFolder) -> RunSummary:
         summary["origin"] = record.origin
     if record.sources:
         summary["sources"] = record.sources
+    if record.trained_templates:
+        summary["trained_templates"] = record.trained_templates
     if record.by_hand:
         summary["by_hand"] = folder.weights_digest()["digest"]
     return summary | prompt_summary(folder)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.answering.steps import Deciding
+from pct_tf.cloze.sampling import in_templates
 from pct_tf.devices.detection import is_chief
 from pct_tf.devices.runtime import release_freed_memory
 from pct_tf.devices.strategy import start_devices
@@ -38,6 +39,7 @@ class Trained:
         self.stamps = self._file_stamps()
         self.settings = self.folder.settings()
         self.task = self.folder.task()
+        self._trained_templates = self.folder.record().trained_templates
         self.strategy = Execution(strategy=strategy).strategy
         self._predictor = predictor
         if method is not None:
@@ -60,6 +62,18 @@ class Trained:
     @property
     def is_chief(self) -> bool:
         return is_chief(self.strategy)
+
+    @property
+    def asks_in(self) -> str:
+        """Which template asks a language by default: its `own`, the `source` language's, or a `trained` one."""
+        if self._trained_templates is None:
+            return self.settings.templates
+        return "source" if self._trained_templates == [self.task.source_language] else "trained"
+
+    def template_languages(self, asks_in: str | None = None) -> list[str] | None:
+        """List the languages whose templates are used. The first also asks all others. None stands for all."""
+        by_name = {"own": None, "source": [self.task.source_language], "trained": self._trained_templates}
+        return by_name[asks_in or self.asks_in]
 
     @property
     def edited_code(self) -> str | None:
@@ -111,10 +125,8 @@ class Trained:
     def compute(
         self, output: str, pairs: pd.DataFrame, advance: Callable[[int], object] = int, templates: str | None = None
     ) -> np.ndarray:
-        """Run the model's function `output` on the pairs. `templates` is `own` or `source`; by default as trained."""
-        if (templates or self.settings.templates) == "source":
-            pairs = pairs.assign(language=self.task.source_language)
-        return self.predictor().compute(output, pairs, advance)
+        """Run the model's function `output` on the pairs. `templates` overrides `asks_in`."""
+        return self.predictor().compute(output, in_templates(pairs, self.template_languages(templates)), advance)
 
     def compute_all(self, output: str, pairs: pd.DataFrame, doing: str, templates: str | None = None) -> np.ndarray:
         """As `compute`, with a progress bar, and then any notices about these pairs."""

@@ -45,6 +45,7 @@ PRESETS: dict[str, Mapping[str, Any]] = {
     "paper-large": {**_RMSPROP, "model": "FacebookAI/xlm-roberta-large", "learning_rate": 5e-6, "epochs": 1},
     "paper-fewshot": {**_PCT_FEWSHOT, "keep": "best"},
     "authors-fewshot": {**_PCT_FEWSHOT, "keep": "last", "prompt": "authors"},
+    # From the authors' PAWS-X script. The paper gives only its general recipe, `paper-fullshot`.
     "paper-pawsx": {**_RMSPROP, "learning_rate": 5e-5, "epochs": 8, "keep": "best"},
     "authors-code": {**_RMSPROP, "learning_rate": 5e-5, "epochs": 2, "prompt": "authors"},
     "ft-fewshot": {**_ZHAO, "method": "ft", "batch_size": 32},

@@ -3,6 +3,7 @@
 import math
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def load_task(source: TaskSource) -> Task:
             ) from None
         return _checked(content, "task", "the task")
     if source in BUILT_IN:
-        return _task(_built_in(str(source)))
+        return _built_in_task(str(source))
     path = Path(source)
     if not path.is_file():
         raise InputError(f"task {str(source)!r} is neither a file nor one of the built-in {', '.join(BUILT_IN)}.")
@@ -98,6 +99,11 @@ def task_to_toml(task: Task) -> str:
         "prompts": {name: table(prompt) for name, prompt in task.prompts.items() if name != DEFAULT_PROMPT},
     }
     return tomli_w.dumps({key: value for key, value in content.items() if value not in (None, {})})
+
+
+@cache
+def _built_in_task(name: str) -> Task:
+    return _task(_built_in(name))
 
 
 def _built_in(name: str) -> dict[str, Any]:

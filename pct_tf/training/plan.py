@@ -110,7 +110,7 @@ class RunPlan:
                 f"Choose another {option('out')}, or replace that run with {overwrite_option()}."
             )
 
-    def record(self, data: TrainingData, needs_class: bool) -> RunRecord:
+    def record(self, data: TrainingData, needs_class: bool, trained_templates: list[str] | None) -> RunRecord:
         """What run.json says of a run from its start."""
         return RunRecord(
             self.settings.to_json(),
@@ -122,6 +122,7 @@ class RunPlan:
             sources=source_digests(self.settings, self.earlier),
             own_method=self.settings.method.to_record(),
             needs_class=needs_class,
+            trained_templates=trained_templates,
         )
 
     def training_keys(self, data: TrainingData) -> np.ndarray:

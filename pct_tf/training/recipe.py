@@ -18,6 +18,8 @@ from pct_tf.settings.settings import Settings
 from pct_tf.settings.sizing import MANY_PAIRS, sized_settings
 from pct_tf.tasks import Task
 
+_WHOSE = {"paper-pawsx": ", which is the recipe of the authors' script and not of the paper"}
+
 
 def new_recipe(
     task: Task,
@@ -31,7 +33,7 @@ def new_recipe(
     pair_count, is_default = _pair_count(task, overrides, own_train), preset is None and not earlier
     if is_default:
         preset = presets.default_preset(task, overrides, None if own_train is None else pair_count, _layers)
-        notice(f"no preset was named, so this run uses {preset}.")
+        notice(f"no preset was named, so this run uses {preset}{_WHOSE.get(preset, '')}.")
         if preset == "fewshot" and "method" not in overrides:
             notice(
                 f"without a task, or with {option('method', 'nli')}, training starts from an NLI model. "

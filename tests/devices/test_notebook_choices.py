@@ -17,6 +17,7 @@ from tests.processes import CHECKOUT
 def no_devices(tmp_path, monkeypatch):
     monkeypatch.setattr(detection, "PCI_DEVICES", tmp_path / "pci")
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
 
 
 @pytest.mark.parametrize(
@@ -83,9 +84,11 @@ def test_an_environment_that_was_left_half_built_is_built_again(tmp_path, monkey
     assert len(calls) == 2
 
 
-def test_a_cpu_gets_float32_and_the_users_own_choice_stands(tmp_path):
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_cpu_gets_what_it_is_fast_in_and_the_users_own_choice_stands(tmp_path, monkeypatch, precision):
+    monkeypatch.setattr(detection, "cpu_has_bfloat16", lambda: precision == "bfloat16")
     assert setup_environment.find_device() == "cpu"
-    assert pct_notebook.with_precision([], tmp_path) == ["--precision", "float32"]
+    assert pct_notebook.with_precision([], tmp_path) == ["--precision", precision]
     assert pct_notebook.with_precision(["--precision=bfloat16"], tmp_path) == ["--precision=bfloat16"]
 
 

@@ -5,6 +5,7 @@ the environment that conftest.py builds, so it reaches every child process too. 
 
 - By default, one replica computes. The ops that mark a TPU's part of a graph do nothing, and the CPU runs the rest.
   With STAND_IN_KILL_AT=N, the process is killed as it calls the TPU for the Nth time.
+  With STAND_IN_LOG=FILE, the name of each function that a TPU would compile is added to that file.
 - With STAND_IN_COMPILE=N, there are N replicas and nothing is computed. Each function that would run on the TPU is
   lowered instead, and gives random numbers. `LOWERED` says how that went for each.
 """
@@ -133,7 +134,13 @@ def _compute_on_cpu(tf):
     tpu_ops.tpu_compilation_result = lambda: tf.constant("")
     calls = itertools.count(1)
 
+    @functools.cache
+    def compile_once(function):
+        with open(os.environ.get("STAND_IN_LOG", os.devnull), "a") as log:
+            print(function.graph.name, file=log)
+
     def call_unless_killed(function, call):
+        compile_once(function)
         if str(next(calls)) == os.environ.get("STAND_IN_KILL_AT"):
             os.kill(os.getpid(), signal.SIGKILL)
         return call()

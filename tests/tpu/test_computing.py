@@ -90,3 +90,34 @@ def test_an_export_from_the_tpu_runs_without_one(on_tpu, machine, tiny_data, tmp
     answers = model.signatures["serving_default"](**{name: tf.constant(list(pairs[name])) for name in pairs})
     scored = pd.read_csv(next(on_tpu.folder.glob("evaluations/*.csv"))).query("group == 'en'")
     np.testing.assert_allclose(answers["probabilities"], scored.filter(like="probability_"), atol=1e-4)
+
+
+def test_a_few_shot_table_compiles_once_a_recipe_and_gives_each_run_its_own_weights(
+    machine, tiny_model, tiny_data, tmp_path
+):
+    script = ["experiments/run_fewshot.py", "--model", tiny_model, "--data-dir", tiny_data, "--epochs", 2]
+    script += ["--languages", "en", "--precision", "float32", "--learning-rate", 0.001]
+    whole = [
+        "--method",
+        "pct,sp",
+        "--published-recipes",
+        "--shots",
+        "3,16",
+        "--seeds",
+        "1,2",
+        "--out",
+        tmp_path / "all",
+    ]
+    machine.run(*script, *whole, STAND_IN_LOG=tmp_path / "compiled")
+    assert len(list(tmp_path.glob("all/*/model"))) == 12
+    assert sorted((tmp_path / "compiled").read_text().split()) == ["of_parts"] * 3 + ["several_steps"] * 3
+
+    machine.run(*script, "--method", "sp", "--shots", 16, "--seeds", 2, "--out", tmp_path / "one")
+    (alone,) = tmp_path.glob("one/*")
+    assert tiny.largest_difference(alone, tmp_path / "all" / alone.name) < 1e-4
+    assert tiny.largest_difference(alone, tmp_path / "all" / alone.name.replace("seed2", "seed1")) > 1e-2
+
+
+def test_the_plan_measures_the_tpu_and_takes_bfloat16(machine, tmp_path):
+    plan = machine.run("experiments/reproduce.py", "--dry-run", "--tables", 9, "--out", tmp_path).stdout
+    assert "25 runs on 1 x tpu will take about" in plan and plan.count("bfloat16") == 25

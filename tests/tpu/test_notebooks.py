@@ -59,12 +59,12 @@ def assert_ran_on_the_tpu(run_folder):
 
 def test_fullshot_from_a_git_url(execute, repository, tiny_model, tiny_data, tmp_path):
     shutil.copytree(tiny_data, tmp_path / "work" / "data")
-    flags = ["--model", str(tiny_model), "--epochs", "1", "--seeds", "1,2", "--languages", "en,sw"]
+    flags = ["--model", str(tiny_model), "--tables", "7", "--seeds", "1,2", "--sample", "3"]
     outputs = execute("fullshot", SOURCE=repository.as_uri(), FLAGS=flags)
-    assert "in bfloat16" in outputs[2] and "batch 64, accumulation 2" in outputs[2]
+    assert "in bfloat16" in outputs[2] and "will take about" in outputs[3] and "training" not in outputs[3]
     for seed in (1, 2):
         assert_ran_on_the_tpu(next(tmp_path.glob(f"runs/fullshot/*-seed{seed}")))
-    assert "<table" in outputs[-2]
+    assert "<table" in outputs[-2] and "ours, 2 seeds" in outputs[-2]
 
 
 def test_fewshot_runs_the_recipe_of_table_3(execute, repository, tiny_model, tiny_data, tmp_path):

@@ -82,6 +82,34 @@ def test_the_pages_ideas_about_data_run_as_written(ideas, tiny_model, monkeypatc
     assert (run.export("export") / "saved_model.pb").exists()  # which compares its answers with the run's
 
 
+class EnglishTwice(pct_tf.PCTModel):
+    def views(self, pairs, other_language, random):
+        return [pairs, pairs]
+
+
+def test_a_method_answers_in_the_templates_that_it_trained_in(ideas, tiny_model):
+    def train(method):
+        return pct_tf.train(
+            "xnli", train=ROWS, model=tiny_model, preset="paper-fullshot", method=method, out=method.name
+        )
+
+    def asked_apart(model):
+        answers = {code: model.predict(ROWS.assign(language=code)).filter(like="prob") for code in ("en", "de", "ar")}
+        return [code for code in ("de", "ar") if np.abs(answers[code] - answers["en"]).max(axis=None) > 1e-5]
+
+    one, two, drawn = map(train, (pct_tf.Method("twice", EnglishTwice), ideas["SWITCHED"], ideas["THIRD"]))
+    assert [asked_apart(run) for run in (pct_tf.load(one.path), two, drawn)] == [[], ["de"], ["de", "ar"]]
+    two.export("served")  # which compares its answers with the run's in every language
+    manifest = json.loads((two.export("exported", to="huggingface") / "pct.json").read_text())
+    assert list(manifest["templates"]) == ["en", "de"]
+    test = ROWS.assign(language="ar")
+    results = [one.evaluate(test), one.evaluate(test, templates="own"), two.evaluate(test), drawn.evaluate(test)]
+    notes = [" ".join(build_report([result]).sections[0].systems[0].caveats) for result in results]
+    expected = ["source template, as it trained in no other", "though it trained only in that of en"]
+    expected += ["the templates of en, de", "Tested in each language's own template."]
+    assert all(words in note for words, note in zip(expected, notes, strict=True))
+
+
 def test_a_third_view_gives_the_mean_of_two_pct_losses(ideas, tiny_model):
     model, plain = (kind.from_pretrained(tiny_model) for kind in (ideas["ThirdView"], pct_tf.PCTModel))
     part = first_batch(model)

@@ -1,0 +1,89 @@
+"""The stored results under a folder, and which of them are of a given experiment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import Any
+
+from experiments.reproduction.claims import Experiment
+from pct_tf.analysis.record import Result
+from pct_tf.analysis.results import result_files
+from pct_tf.errors import InputError
+from pct_tf.progress import muted_notices
+from pct_tf.report import build_report, counterparts
+from pct_tf.report.sections import Section
+from pct_tf.report.systems import System
+from pct_tf.run.basis import read_current_results
+from pct_tf.storage import read_versioned_json
+
+FIGURE, FIGURE_RECORD, FIGURE_VERSION = "figure3.png", "figure3.json", 1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    results: Sequence[Result]
+    sections: Sequence[Section]
+    # Each record of Figure 3, by its picture's path: the summaries of its `runs`, DP first, and its `panels`.
+    figures: dict[Path, dict[str, Any]]
+
+    def best(self, *experiments: Experiment) -> tuple[Section, list[System]] | None:
+        """Find a system for each experiment, all scored on the same pairs and trained on the same share of the data.
+
+        The most training pairs come first, then the most seeds, then the most test pairs. The scores play no part.
+        """
+        found = []
+        for section in self.sections:
+            for first in (system for system in section.systems if is_of(experiments[0], system.results[0])):
+                alike = [system for system in section.systems if _share(system) == _share(first)]
+                rivals = [[each for each in alike if is_of(other, each.results[0])] for other in experiments[1:]]
+                if all(rivals):
+                    found.append((section, [first, *(max(each, key=_seed_count) for each in rivals)]))
+
+        def strength(candidate: tuple[Section, list[System]]) -> tuple[int, ...]:
+            first, seeds = candidate[1][0], list(map(_seed_count, candidate[1]))
+            return first.train_rows or 0, min(seeds), sum(seeds), first.results[0]["languages"][first.groups[0]]["n"]
+
+        return max(found, key=strength, default=None)
+
+
+def read_evidence(folder: Path) -> Evidence:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name one that holds runs or result files.")
+    with muted_notices():
+        files = result_files(folder)
+    results = read_current_results(files)
+    records = sorted(folder.glob(f"**/{FIGURE_RECORD}"))
+    figures = {path.with_name(FIGURE): read_versioned_json(path, FIGURE_VERSION, "Delete it.") for path in records}
+    return Evidence(results, build_report(results).sections if results else (), figures)
+
+
+def is_of(experiment: Experiment, result: Result) -> bool:
+    """Whether a result is the experiment as it was published, but for its precision and its share of the data."""
+    run, test = result["run"], result["test"]
+    theirs = replace(experiment.published, model=experiment.model and PurePath(experiment.model).name)
+    is_altered = any(
+        (
+            run.get("prompt_edits"),
+            run.get("continued_from"),
+            run.get("export"),
+            test.get("calibrated"),
+            test.get("threshold"),
+            test.get("merged_labels"),
+            test.get("answers") == "vocabulary",
+            counterparts.unpublished_changes(result),
+        )
+    )
+    return (
+        not is_altered
+        and run.get("preset") == experiment.preset
+        and counterparts.same_experiment(theirs, result)
+        and theirs.accuracy.keys() <= result["languages"].keys()
+    )
+
+
+def _share(system: System) -> int | None:
+    return system.train_rows if counterparts.partly_trained(system.results[0]) else None
+
+
+def _seed_count(system: System) -> int:
+    return len(system.results)

@@ -1,0 +1,162 @@
+"""Write the tables of docs/results.md from experiments/results. Run it after you add a result.
+
+    python experiments/write_results.py
+
+Each table stands between `<!-- NAME -->` and `<!-- end -->`. The text around them holds no figure of ours.
+"""
+
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.reproduction.claims import read_claims
+from experiments.reproduction.evidence import Evidence, read_evidence
+from experiments.reproduction.tables import Footnotes, count_verdicts, verdict_table
+from experiments.reproduction.verdicts import NOT_RUN, judge
+from pct_tf.analysis.scoring import mean_of_known
+from pct_tf.analysis.terminal import percent, percent_range
+from pct_tf.report import counterparts
+from pct_tf.report.formats import markdown_table
+from pct_tf.report.systems import System
+from pct_tf.report.tables import TextTable, signed, signed_range, with_deviation
+from pct_tf.storage import write_text
+
+RESULTS = Path(__file__).resolve().parent / "results"
+PAGE = RESULTS.parents[1] / "docs" / "results.md"
+
+_TASKS = {
+    "answer_sentence": "answer sentence",
+    "duplicate_questions": "duplicate questions",
+    "nli_native": "native NLI",
+}
+_TASKS |= {"sick": "SICK", "stance": "stance", "stsb": "STS-B", "xcopa": "XCOPA"}
+_TASK_SYSTEMS = {"majority": "the majority label", "overlap": "word overlap", "cosine": "embedding cosine"}
+_TASK_SYSTEMS |= {"nli": "nli", "cross-encoder": "CrossEncoder", "cloze": "fewshot"}
+_TRAFFIC = (("answer_sentence", "duplicate_questions"), ("stance", "xcopa"), ("nli_native", "sick", "stsb"))
+_DOCUMENT_SETS = {"wice": "WiCE", "summedits": "SummEdits", "memerag": "MEMERAG"}
+_CHECKERS = {"overlap": "word overlap", "cut": "mDeBERTa, cut at 256 tokens", "imported": "mDeBERTa, searched"}
+_CHECKERS |= {"trained": "searched, with a fitted read-out"}
+
+
+def verdicts(evidence: Evidence) -> str:
+    every = [judge(claim, evidence) for claim in read_claims()]
+    table = verdict_table([each for each in every if each.verdict != NOT_RUN], with_rules=False)
+    return f"{count_verdicts(every)}\n\n{markdown_table(table)}"
+
+
+def systems(evidence: Evidence, is_shown: Callable[[System], bool]) -> str:
+    """A block of rows for each test set. A system is compared with the PCT that a report would compare it with."""
+    rows, minor, footnotes = list[list[str]](), set(), Footnotes()
+    for section in evidence.sections:
+        if not (shown := list(filter(is_shown, section.systems))):
+            continue
+        majority = percent(mean_of_known(list(section.majority()[1].values())))
+        rows.append([f"{section.title}: the majority label", "", majority, *[""] * 5])
+        compared = {each.system: each for each in section.comparisons}
+        for system in shown:
+            changes = counterparts.unpublished_changes(system.results[0])
+            changed = counterparts.describe_settings({key: system.run["changed"][key] for key in changes})
+            name = footnotes.marked(system.name, [f"Changed from {system.preset}: {changed}."] * bool(changes))
+            figures = [with_deviation(system.accuracy(), system.deviation()), percent_range(system.interval())]
+            gap = ""
+            if (against := compared.get(system)) and against.overall_interval:
+                gap = f"{signed(against.difference)} ({signed_range(against.overall_interval)}): {against.verdict}"
+            minor.add(len(rows))
+            seeds = ", ".join(map(percent, system.by_seed()))
+            published = percent(system.published())
+            rows.append([name, system.preset, *figures, seeds, percent(system.macro_f1()), published, gap])
+    header = ["system", "preset", "accuracy", "95% interval", "each seed", "macro-F1", "published", "minus PCT"]
+    columns = [column for column in range(len(header)) if any(row[column].strip("-") for row in rows)]
+    header, *rows = ([row[column] for column in columns] for row in (header, *rows))
+    return markdown_table(TextTable("", header, rows, 2, [], frozenset(minor), footnotes=footnotes.by_note()))
+
+
+def tasks() -> str:
+    scores, rows = pd.read_csv(RESULTS / "tasks.csv").query("split == 'test'"), []
+    for shots in sorted(set(scores["shots"])):
+        for system, name in _TASK_SYSTEMS.items():
+            own = scores[(scores["shots"] == shots) & (scores["system"] == system)]
+            # Some systems have only the first draw, so ours is shown on that one too.
+            for part in [own, own[own["draw"] == 1]][: 1 + (system == "nli" and own["draw"].nunique() > 1)]:
+                if len(part):
+                    means = part.groupby("task")["macro_f1"].mean()
+                    figures = [*means[list(_TASKS)], means[list(_TASKS)].mean(), means.get("product_match")]
+                    cells = ["" if each is None else f"{each:.1f}" for each in figures]
+                    rows.append([name, str(shots), ", ".join(map(str, sorted(set(part["draw"])))), *cells])
+    header = ["system", "pairs a label", "draws", *_TASKS.values(), "mean", "product matching"]
+    return markdown_table(TextTable("", header, rows))
+
+
+def traffic() -> str:
+    scores, rows = pd.read_csv(RESULTS / "traffic.csv"), []
+    ways = ["none", "true shares", "20 labels", "all labels"]
+    for names in _TRAFFIC:
+        for share, own in scores[scores["task"].isin(names)].groupby("share"):
+            means = own.groupby("way")[["macro_f1", "brier"]].mean()
+            brier = " to ".join(f"{each:.2f}" for each in means["brier"][ways[:2]])
+            cells = [f"{each:.1f}" for each in means["macro_f1"][ways]]
+            rows.append([", ".join(map(_TASKS.__getitem__, names)), f"{share:.0%}", *cells, brier])
+    header = [
+        "tasks",
+        "share",
+        "not calibrated",
+        "the true shares",
+        "20 labels a language",
+        "all labels",
+        "Brier score",
+    ]
+    wishes = scores.query("share == 0.1 and labels == 2 and way == 'true shares'")
+    reached = ", ".join(
+        f"{value:.2f} on {_TASKS[task]}" for task, value in wishes.groupby("task")["precision"].mean().items()
+    )
+    promised = int((wishes["promised"].astype(str) == "True").sum())
+    notes = [
+        "The Brier score is without calibration, and with the true shares.",
+        f"At 10%, with the true shares, a wanted precision of 0.8 was promised in {promised} of {len(wishes)} splits. "
+        f"It gave {reached}.",
+    ]
+    return markdown_table(TextTable("", header, rows, notes=notes))
+
+
+def documents() -> str:
+    scores = pd.read_csv(RESULTS / "documents.csv").set_index(["set", "system"])
+    cells = scores.apply(lambda row: f"{row.score:.1f} ({row.low:.1f} to {row.high:.1f})", axis=1)
+    rows = [["pairs", *(str(scores["pairs"][name, "cut"]) for name in _DOCUMENT_SETS)]]
+    rows += [[checker, *(cells[name, system] for name in _DOCUMENT_SETS)] for system, checker in _CHECKERS.items()]
+    note = f"On WiCE, the passages hold {scores['evidence_read']['wice', 'imported']:.0f}% of the marked evidence."
+    others = dict.fromkeys(name for name, _ in scores.index if name not in _DOCUMENT_SETS)
+    hidden = [[name, str(scores["pairs"][name, "bare"]), cells[name, "bare"], cells[name, "hidden"]] for name in others]
+    tables = [
+        TextTable("", ["", *_DOCUMENT_SETS.values()], rows, notes=[note]),
+        TextTable("", ["entailed or not", "pairs", "the bare premise", "hidden among 40 others"], hidden),
+    ]
+    return "\n\n".join(map(markdown_table, tables))
+
+
+def _kind(system: System) -> str:
+    if system.has_head_start or system.run.get("export"):
+        return "imported"
+    if system.preset == counterparts.FEWSHOT_PRESET:
+        return "own recipe"
+    return "word vectors" if system.recipe == "word vectors" else "few-shot" if system.shots else "full-shot"
+
+
+def regenerated(page: str) -> str:
+    evidence = read_evidence(RESULTS)
+    others = {"verdicts": lambda: verdicts(evidence), "tasks": tasks, "traffic": traffic, "documents": documents}
+
+    def block(found: re.Match[str]) -> str:
+        name = found[1]
+        table = others[name]() if name in others else systems(evidence, lambda system: _kind(system) == name)
+        return f"<!-- {name} -->\n{table}\n<!-- end -->"
+
+    return re.sub(r"<!-- ([\w -]+) -->.*?<!-- end -->", block, page, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    write_text(PAGE, regenerated(PAGE.read_text("utf-8")))
