@@ -56,12 +56,13 @@ def systems(evidence: Evidence, is_shown: Callable[[System], bool]) -> str:
         if not (shown := list(filter(is_shown, section.systems))):
             continue
         majority = percent(mean_of_known(list(section.majority()[1].values())))
-        rows.append([f"{section.title}: the majority label", "", majority, *[""] * 5])
+        rows.append([f"{section.title.partition(' = ')[0]}: the majority label", "", majority, *[""] * 5])
         compared = {each.system: each for each in section.comparisons}
         for system in shown:
             changes = counterparts.unpublished_changes(system.results[0])
             changed = counterparts.describe_settings({key: system.run["changed"][key] for key in changes})
-            name = footnotes.marked(system.name, [f"Changed from {system.preset}: {changed}."] * bool(changes))
+            plain = system.name.replace(f", {system.preset},", ",").replace(", xlm-roberta-base", "")
+            name = footnotes.marked(plain, [f"Changed from {system.preset}: {changed}."] * bool(changes))
             figures = [with_deviation(system.accuracy(), system.deviation()), percent_range(system.interval())]
             gap = ""
             if (against := compared.get(system)) and against.overall_interval:
@@ -73,7 +74,9 @@ def systems(evidence: Evidence, is_shown: Callable[[System], bool]) -> str:
     header = ["system", "preset", "accuracy", "95% interval", "each seed", "macro-F1", "published", "minus PCT"]
     columns = [column for column in range(len(header)) if any(row[column].strip("-") for row in rows)]
     header, *rows = ([row[column] for column in columns] for row in (header, *rows))
-    return markdown_table(TextTable("", header, rows, 2, [], frozenset(minor), footnotes=footnotes.by_note()))
+    return markdown_table(
+        TextTable("", header, rows, 1 + ("preset" in header), [], frozenset(minor), footnotes=footnotes.by_note())
+    )
 
 
 def tasks() -> str:

@@ -32,7 +32,7 @@ class Reproduction:
         self._budget = 3600 * (plan.arguments.hours or math.inf)
         self._end = started + self._budget
         # The jobs whose data or model cannot be had, and those that this call has already taken up.
-        self._unavailable: set[str] = set()
+        self._unavailable: dict[str, Unavailable] = {}
         self._tried: set[str] = set()
         self._step_keys: dict[str, str | None] = {}
         self._works = self._works_left()
@@ -68,7 +68,7 @@ class Reproduction:
             self.evidence = read_evidence(self.out)
 
     def _works_left(self) -> dict[str, cost.Work]:
-        left, skipped = self.plan.left(self.evidence), self._tried | self._unavailable
+        left, skipped = self.plan.left(self.evidence), self._tried | self._unavailable.keys()
         return {name: cost.work_of(job, self.out) for name, job in left.items() if name not in skipped}
 
     def _seconds(self, work: cost.Work) -> float:
@@ -77,16 +77,18 @@ class Reproduction:
     def _chosen(self) -> list[cost.Work]:
         """The runs that fit the time left. If none does, and much is left, the one that will be needed first."""
         seconds, left = {name: self._seconds(work) for name, work in self._works.items()}, self._end - time.monotonic()
-        names = self.plan.order(seconds, left, self._unavailable)
+        names = self.plan.order(seconds, left, set(self._unavailable))
         if not names and (left > _WORTH_USING * self._budget or not self._tried):
             begun = [name for name in seconds if RunFolder(self.out / name).state() == "training"]
-            names = (begun or self.plan.order(seconds, math.inf, self._unavailable))[:1]
+            names = (begun or self.plan.order(seconds, math.inf, set(self._unavailable)))[:1]
         return [self._works[name] for name in names]
 
     def _next_group(self) -> list[cost.Work]:
         """The next run and, on an accelerator, the planned ones that share its compiled step."""
         while unfetched := [work.job for work in self._chosen() if work.job.name not in self._step_keys]:
             self._fetch(unfetched)
+        if self._unavailable and not (self._step_keys or self.evidence.results):
+            raise next(iter(self._unavailable.values()))
         if not (works := self._chosen()) or time.monotonic() > self._end:
             return []
         cost.check_disk(works, self._speed, self.out, drop_weights=True)
@@ -104,9 +106,7 @@ class Reproduction:
             try:
                 states = grid.prepare(alike, self.out)
             except Unavailable as error:
-                self._unavailable |= {job.name for job in alike}
-                if not self._step_keys and self._unavailable >= {job.name for job in jobs}:
-                    raise
+                self._unavailable |= {job.name: error for job in alike}
                 notice(f"{error} So these are left out: {', '.join(dict.fromkeys(job.row for job in alike))}.")
             else:
                 self._step_keys |= {job.name: key for job, (_, key) in zip(alike, states, strict=True)}

@@ -118,7 +118,7 @@ def test_a_t_test_with_a_system_that_gave_one_label_carries_a_warning(result_of,
     _, by_language, _, differences, _ = section_tables(report.sections[0])
     (pct,) = (row for row in by_language.rows if row[0].startswith("PCT, K=16 †"))
     assert [cell.startswith("†") for cell in pct[1:]] == [False, False, True, False]
-    assert [row[6].startswith("†") for row in differences.rows] == [True, False]
+    assert [row[8].startswith("†") for row in differences.rows] == [True, False]
     assert "only that failure" in differences.notes[-1]
     assert "one label to nearly every pair in ur." in format_report(report)
     warnings = [row["warning"] for row in csv.DictReader(io.StringIO(format_comparisons_csv(report)))]

@@ -96,7 +96,7 @@ def test_it_draws_the_figure_keeps_only_the_users_weights_and_trains_nothing_twi
 def test_when_the_time_is_up_it_stops_with_a_page_and_a_killed_call_loses_no_run(flags, tmp_path):
     command = [sys.executable, CHECKOUT / "experiments" / "reproduce.py", *flags, "--tables", "7", "--seeds", "1,2"]
     late = subprocess.run([*command, "--hours", "0.00001"], capture_output=True, text=True)
-    assert late.returncode == 0 and "1 were not run" in (tmp_path / "runs" / "reproduction.md").read_text()
+    assert late.returncode == 0 and "3 were not run" in (tmp_path / "runs" / "reproduction.md").read_text()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as killed:
         assert any("seed2" in line and "run " in line for line in killed.stderr)
         os.killpg(killed.pid, signal.SIGKILL)
