@@ -122,7 +122,7 @@ def plan_table(works: Sequence[cost.Work], speed: cost.Speed, out: Path) -> Text
             states.get(RunFolder(out / work.job.name).state(), "new"),
             work.settings.precision,
             cost.duration(work.seconds(speed)),
-            cost.size(work.training_bytes(speed) + work.kept_bytes(drop_weights=False)),
+            cost.size(max(work.training_bytes(speed), work.kept_bytes(drop_weights=True))),
             cost.size(work.kept_bytes(drop_weights=True)),
         ]
         for work in works

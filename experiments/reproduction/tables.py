@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from experiments.reproduction.claims import Experiment, experiment_of
 from experiments.reproduction.evidence import Evidence
-from experiments.reproduction.verdicts import FAILS, HOLDS, NOT_RUN, NOT_SHOWN, RULES, Verdict, average_of, shortfalls
+from experiments.reproduction.verdicts import FAILS, HOLDS, NOT_RUN, NOT_SHOWN, RULES, Verdict, shortfalls
 from pct_tf.analysis.published import PublishedRow, published_rows
 from pct_tf.analysis.scoring import mean_of_known
 from pct_tf.analysis.terminal import percent
@@ -70,7 +70,7 @@ def paper_table(paper: str, number: str, evidence: Evidence, base_model: str) ->
 
     for row in theirs:
         major.add(len(rows))
-        add(row.name, [row.accuracy.get(code) for code in languages], average_of(row), _published_p(row))
+        add(row.name, [row.accuracy.get(code) for code in languages], row.average, _published_p(row))
         if row.deviations:
             add("± over seeds", [row.deviations[code] for code in languages], row.deviation, digits=2)
         for name, experiment in _experiments(row, base_model).items():

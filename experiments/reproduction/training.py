@@ -13,9 +13,8 @@ from experiments.reproduction.evidence import FIGURE, FIGURE_RECORD, FIGURE_VERS
 from experiments.reproduction.plan import Plan, plan_table
 from experiments.runner import cost, grid, process
 from pct_tf.cli.plot import plot
-from pct_tf.errors import Unavailable
+from pct_tf.errors import InputError, Unavailable
 from pct_tf.progress import notice
-from pct_tf.report import check_figure_path
 from pct_tf.report.formats import text_table
 from pct_tf.run.folder import RunFolder
 from pct_tf.run.mask_states import PAIRS_A_LANGUAGE
@@ -54,8 +53,6 @@ class Reproduction:
 
     def run(self, after_each: Callable[[Evidence], object]) -> None:
         """Train until all is done or the time is up. `after_each` gets the results so far."""
-        if self.plan.undrawn_runs():
-            check_figure_path(self.out / FIGURE)
         cost.check_disk(self._chosen(), self._speed, self.out, drop_weights=True)
         try:
             self._tidy()
@@ -129,7 +126,10 @@ class Reproduction:
         """Draw Figure 3 once its runs are there, and drop the weights that nothing needs any more."""
         plan, runs = self.plan, [self.out / name for name in self.plan.undrawn_runs()]
         if runs and all(RunFolder(run).state() == "trained" for run in runs):
-            process.in_new_process("Figure 3", functools.partial(_draw, runs, self.out, plan.arguments))
+            try:
+                process.in_new_process("Figure 3", functools.partial(_draw, runs, self.out, plan.arguments))
+            except InputError as error:
+                notice(f"Figure 3 is not drawn yet, and its runs keep their weights: {error}")
             self.evidence = read_evidence(self.out)
         for name in plan.begun_here() & plan.jobs.keys() - set(plan.undrawn_runs()):
             if RunFolder(self.out / name).model.exists() and (scores := plan.scores_of(name, self.evidence)):

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -172,13 +172,18 @@ def read_config(name: str | Path) -> dict[str, Any]:
         config = json.loads(required_file(str(name), CONFIG).read_bytes())
     except json.JSONDecodeError as error:
         raise InputError(f"{name}: {CONFIG} is not valid JSON: {error}.") from error
+    check_config(config, str(name))
+    return config
+
+
+def check_config(config: Mapping[str, Any], name: str) -> None:
+    """Refuse a model that our forward pass would compute otherwise than its own layers do."""
     if (kind := config.get("model_type")) not in ARCHITECTURES:
         known = " or ".join(map(repr, ARCHITECTURES))
         raise InputError(f"{name} is a {kind!r} model. Use one of type {known}, such as {DEFAULT_MODEL}.")
     for key, supported in ARCHITECTURES[kind].required_config.items():
         if config.get(key) not in supported:
             raise InputError(f"{name} has {key} = {config.get(key)!r}, and only {supported[0]!r} is supported.")
-    return config
 
 
 def _weight_files(name: str) -> list[Path]:

@@ -11,7 +11,7 @@ import tf_keras as keras
 from safetensors.numpy import save_file
 
 from pct_tf.backbone.architecture import Encoded
-from pct_tf.backbone.pretrained import ARCHITECTURES, CONFIG, WEIGHTS, Pretrained
+from pct_tf.backbone.pretrained import ARCHITECTURES, CONFIG, WEIGHTS, Pretrained, check_config
 from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.backbone.weights import by_torch_name, read_weight, torch_weights
 from pct_tf.cloze.fitted_head import FittedHead
@@ -29,6 +29,7 @@ class TransformerModel(PairModel):
     def __init__(self, backbone: Any, *, freeze_embeddings: bool, precision: str, **kwargs: Any) -> None:
         """`backbone` is a stock transformers model, which holds the weights. `network` computes with them."""
         super().__init__(**kwargs)
+        check_config(backbone.config.to_dict(), "the backbone")
         self.backbone = backbone
         self.architecture = ARCHITECTURES[backbone.config.model_type]
         special = getattr(backbone, "special_ids", self.architecture.usual_ids)

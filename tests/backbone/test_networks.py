@@ -68,3 +68,12 @@ def test_packed_logits_and_gradients_equal_the_stock_models(checkpoint, xnli, fi
 def test_contract(checkpoint, tmp_path, method):
     options = {"preset": "paper-fullshot", "epochs": 100, "learning_rate": 0.01, "dropout": 0.0}
     check_contract(tmp_path, model=checkpoint, method=method, **options)
+
+
+def test_a_stock_model_that_would_be_computed_wrongly_is_refused(tiny_model):
+    pretrained = Pretrained.locate(tiny_model)
+    backbone = pretrained.architecture.network_class().build_stock_model(
+        pretrained.config | {"hidden_act": "relu"}, True
+    )
+    with pytest.raises(pct_tf.InputError, match="hidden_act = 'relu'"):
+        pct_tf.PCTModel(backbone, [5, 6, 7])
