@@ -61,7 +61,8 @@ def write_constraints() -> None:
     }
     for path, (target, wanted) in sets.items():
         with tempfile.NamedTemporaryFile("w", suffix=".txt") as file:
-            print(*wanted, sep="\n", file=file, flush=True)
+            # uv ignores a package's upper bound on Python, and pip does not. From 1.3 this one is for Python 3.10.
+            print(*wanted, "backports-strenum<1.3", sep="\n", file=file, flush=True)
             command = [*UV, "pip", "compile", "--no-header", "--no-annotate", "--no-python-downloads", *target]
             command.append(file.name)
             pins = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
