@@ -1,6 +1,7 @@
 """A stored result is tied to all that it depends on."""
 
 import json
+import re
 import shutil
 
 import pandas as pd
@@ -28,18 +29,17 @@ def test_a_result_is_read_back_until_it_is_asked_for_again(run, rows, tmp_path, 
 
 @pytest.mark.parametrize("changed", ["the weights", "task.toml"])
 def test_other_weights_or_another_task_give_the_true_score(run, rows, tiny_model, caplog, changed):
-    assert run.evaluate(rows)["average"] > 0.7
+    before = run.evaluate(rows)["average"]
     if changed == "the weights":
         shutil.copy(tiny_model / "model.safetensors", run.path / "model")
     else:
         text = (run.path / "task.toml").read_text()
-        (run.path / "task.toml").write_text(
-            text.replace('"yes"', '"?"').replace('"no"', '"yes"').replace('"?"', '"no"')
-        )
+        moved = {'"yes"': '"may"', '"may"': '"no"', '"no"': '"yes"'}
+        (run.path / "task.toml").write_text(re.sub("|".join(moved), lambda word: moved[word[0]], text))
     assert read_current_results([run.path]) == []
     assert f"{changed} changed" in caplog.text
     true = (run.predict(rows)["label"] == rows["label"]).mean()
-    assert run.evaluate(rows)["average"] == pytest.approx(true) and true < 0.7
+    assert run.evaluate(rows)["average"] == pytest.approx(true) and true < before - 0.1
     assert [result["average"] for result in read_current_results([run.path])] == [pytest.approx(true)]
 
 

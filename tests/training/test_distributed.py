@@ -111,6 +111,6 @@ def test_the_distributed_dataset_holds_only_numbers_of_fixed_shape(tiny_model):
     rows = tiny.labelled(tiny.make_pairs(21))
     dataset = pct_tf.make_dataset(rows, model=tiny_model, batch_size=8, parts=2, fixed_shapes=True)
     specs = distribute(tf.distribute.get_strategy(), dataset).element_spec
-    assert len(specs) == 6
+    assert len(specs) == 7
     assert all(type(spec) is tf.TensorSpec and spec.shape.is_fully_defined() for spec in specs.values())
     assert {spec.dtype for spec in specs.values()} == {tf.int32, tf.float32}

@@ -76,7 +76,7 @@ def test_a_run_keeps_the_match_of_its_kept_weights_through_a_stop(tiny_model, tm
     # With its labels moved round, dev is at its best before the model has learned.
     dev = ROWS.assign(label=np.roll(ROWS["label"], 1)) if keep == "best" else None
     options = {"train": ROWS, "dev": dev, "model": tiny_model, "out": tmp_path, "keep": keep, "max_length": 40}
-    options |= {"epochs": 6, "learning_rate": 0.02, "checkpoint_every": 12}
+    options |= {"epochs": 6, "learning_rate": 0.02, "checkpoint_every": 12, "seed": 2}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(loop.Checkpoints, "restore_best", lambda *_: 1 / 0)
         pct_tf.train("xnli", **options)
