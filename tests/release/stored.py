@@ -4,6 +4,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+# The releases drew other masks, so only a run without dropout can be trained to the very weights that they reached.
+NO_DROPOUT = "--dropout 0"
+
 
 @dataclass(frozen=True)
 class Made:
@@ -21,13 +24,13 @@ class Made:
 
 
 def _trained(name, flags, *then, needs=None):
-    command = f"pct train --out runs/{name} --learning-rate 0.003 --checkpoint-every 5 {flags}"
+    command = f"pct train --out runs/{name} --learning-rate 0.003 --checkpoint-every 5 {NO_DROPOUT} {flags}"
     return Made(f"runs/{name}", command, then, needs)
 
 
 def _scripted(folder, words):
     flags = "--seeds 1 --sample 6 --epochs 3 --batch-size 12 --learning-rate 0.003 --checkpoint-every 5"
-    return Made(folder, f"python experiments/{words} {flags}")
+    return Made(folder, f"python experiments/{words} {flags} {NO_DROPOUT}")
 
 
 _OWN = "--task xnli --train pairs.csv --batch-size 8 --epochs 3"

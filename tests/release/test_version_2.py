@@ -9,11 +9,12 @@ import pytest
 
 from pct_tf.run.folder import RunFolder
 from tests import tiny
+from tests.release.stored import NO_DROPOUT
 from tests.release.test_stored_runs import assert_holds, files, json_lines
 
 pytestmark = pytest.mark.slow
 
-TRAIN = "pct train --task xnli --model tiny --epochs 1"
+TRAIN = f"pct train --task xnli --model tiny --epochs 1 {NO_DROPOUT}"
 # Each run's flags, and its name in a report.
 RUNS = {
     "one-question": ("--train pairs.csv --method pct", "fewshot recipe"),
