@@ -5,6 +5,7 @@
 Each table stands between `<!-- NAME -->` and `<!-- end -->`. The text around them holds no figure of ours.
 """
 
+import argparse
 import re
 import sys
 from collections.abc import Callable
@@ -162,4 +163,5 @@ def regenerated(page: str) -> str:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
     write_text(PAGE, regenerated(PAGE.read_text("utf-8")))
