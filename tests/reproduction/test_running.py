@@ -102,7 +102,8 @@ def test_when_the_time_is_up_it_stops_with_a_page_and_a_killed_call_loses_no_run
         os.killpg(killed.pid, signal.SIGKILL)
     again = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "seed1" not in again.stdout + again.stderr and again.stderr.count("training pct") == 1
-    assert len(list(tmp_path.glob("runs/*/evaluations/*.json"))) == 2 and not list(tmp_path.glob("runs/*/model"))
+    # Each is also scored in the source template, for Table 5, since its weights are then gone.
+    assert len(list(tmp_path.glob("runs/*/evaluations/*.json"))) == 4 and not list(tmp_path.glob("runs/*/model"))
 
 
 def test_a_process_is_stopped_at_its_deadline():
