@@ -52,9 +52,9 @@ class Plan:
 
     def left(self, evidence: Evidence) -> dict[str, Job]:
         """The jobs that lack a score or, while Figure 3 is not drawn, the weights that it needs."""
-        ours, jobs = self.begun_here(), {}
+        ours, undrawn, jobs = self.begun_here(), self.undrawn_runs(), {}
         for name, job in self.jobs.items():
-            state, for_figure = RunFolder(self.out / name).state(), name in self.undrawn_runs()
+            state, for_figure = RunFolder(self.out / name).state(), name in undrawn
             if self.scores_of(name, evidence) is None or (for_figure and state != "trained"):
                 is_theirs = name not in ours and state in ("training", "trained")
                 job = replace(job, keep_weights=for_figure or is_theirs)

@@ -35,7 +35,7 @@ def run_experiment(
             print(grid.format_plan(planned, out))
         elif sweeps:
             grid.prepare([*planned, *(sweep.on_dev(job, arguments.dev) for job in planned)], out)
-        _announce_cost(planned, arguments)
+        _announce_cost(planned, sweeps, arguments)
         if arguments.dry_run or not planned:
             return
         if sweeps:
@@ -89,7 +89,9 @@ def _names_in_report(
     }
 
 
-def _announce_cost(jobs: Sequence[grid.Job], arguments: argparse.Namespace) -> None:
+def _announce_cost(
+    jobs: Sequence[grid.Job], sweeps: Mapping[str, Sequence[Any]], arguments: argparse.Namespace
+) -> None:
     """Say what the untrained runs will cost, and refuse what cannot fit the disk."""
     try:
         works = [cost.work_of(job, arguments.out) for job in jobs if _will_train(job, arguments.out)]
@@ -99,8 +101,8 @@ def _announce_cost(jobs: Sequence[grid.Job], arguments: argparse.Namespace) -> N
         return
     speed = cost.speed_for(works)
     # A sweep holds all the weights of a row until it has chosen among them.
-    if arguments.sweep:
-        first_row = works[: len(arguments.seeds) * math.prod(map(len, sweep.swept_values(arguments).values()))]
+    if sweeps:
+        first_row = works[: len(arguments.seeds) * math.prod(map(len, sweeps.values()))]
         works[: len(first_row)] = [replace(work, job=replace(work.job, keep_weights=True)) for work in first_row]
     is_long = speed.is_cpu and cost.total_seconds(works, speed) > 7200
     smaller = " For a smaller run, add: --seeds 1 --max-train 2000 --epochs 1 --sample 200" if is_long else ""
