@@ -16,7 +16,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(CHECKOUT))
 
-from pct_tf.devices.detection import fast_precision  # noqa: E402
+from pct_tf.training.detection import fast_precision  # noqa: E402
 
 
 def run(*words: object) -> None:

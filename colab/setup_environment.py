@@ -20,8 +20,8 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(CHECKOUT))
 
-from pct_tf.devices.detection import count_tpu_chips, query_gpus  # noqa: E402
-from pct_tf.devices.runtime import GPU_ROUTE  # noqa: E402
+from pct_tf.training.detection import count_tpu_chips, query_gpus  # noqa: E402
+from pct_tf.training.runtime import GPU_ROUTE  # noqa: E402
 
 TPU_PYTHON = "3.12"
 TPU_COMPANIONS = ["tf-keras==2.19.0", "tensorflow-text==2.19.0"]

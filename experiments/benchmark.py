@@ -22,13 +22,14 @@ from experiments.benchmarks.small_models import lexical_rates, tiny_run
 from experiments.runner.command_line import name_list
 from pct_tf.cli.main import run_guarded
 from pct_tf.errors import InputError
-from pct_tf.settings.settings import DEFAULT_MODEL
 from pct_tf.storage import write_json
+from pct_tf.tasks.settings import DEFAULT_MODEL
 
 Part = Callable[[argparse.Namespace, Path], dict[str, float]]
 PARTS: dict[str, Part] = {
     "training": lambda a, scratch: transformer.training(a.model, a.data_dir, a.peer_python, a.rounds),
     "bfloat16": lambda a, scratch: transformer.bfloat16(a.model, a.data_dir, a.peer_python, a.rounds),
+    "stock-layers": lambda a, scratch: transformer.stock_layers(a.model, a.data_dir, a.rounds),
     "evaluation": lambda a, scratch: transformer.evaluation(a.run, a.data_dir, a.peer_python, a.rounds),
     "pipeline": lambda a, scratch: transformer.pipeline(a.model, a.data_dir),
     "prediction": lambda a, scratch: memory.prediction(a.run, a.data_dir, scratch),

@@ -21,6 +21,8 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+import functools
+
 import huggingface_hub
 import numpy as np
 import pandas as pd
@@ -38,7 +40,21 @@ RECIPES: dict[str, dict[str, Any]] = {
 LONGEST_PAIR = 250
 
 
-def train_ours(run: Path, model: Path, pairs: pd.DataFrame, preset: str, batch_size: int | None = None) -> Any:
+def on_stock_layers() -> pct_tf.Method:
+    """PCT with a change to its backbone that alters no answer, so that the run calls the backbone's own layers."""
+
+    class Stock(pct_tf.PCTModel):
+        def __init__(self, backbone: Any, *arguments: Any, **options: Any) -> None:
+            block = backbone.roberta.encoder.layer[0].intermediate
+            block.intermediate_act_fn = functools.partial(block.intermediate_act_fn)
+            super().__init__(backbone, *arguments, **options)
+
+    return pct_tf.Method("stock", Stock)
+
+
+def train_ours(
+    run: Path, model: Path, pairs: pd.DataFrame, preset: str, batch_size: int | None = None, stock: bool = False
+) -> Any:
     """Train into the folder `run`. Give the PyTorch loop's job, and our losses and label probabilities.
 
     The first of `pairs` are trained on, and the next are asked once in each template.
@@ -50,9 +66,13 @@ def train_ours(run: Path, model: Path, pairs: pd.DataFrame, preset: str, batch_s
         raise pct_tf.InputError(f"{STEPS} steps need {count + len(templates)} short pairs, and there are {len(pairs)}.")
     pairs = pairs[["premise", "hypothesis", "label"]]
     train, tests = pairs[:count], pairs[count : count + len(templates)].assign(language=list(templates))
-    trained = pct_tf.train(
-        "xnli", train=train, out=run, model=model, preset=preset, batch_size=batch_size, dropout=0.0, seed=SEED
-    )
+    options: dict[str, Any] = {
+        "batch_size": batch_size,
+        "dropout": 0.0,
+        "seed": SEED,
+        "method": on_stock_layers() if stock else "pct",
+    }
+    trained = pct_tf.train("xnli", train=train, out=run, model=model, preset=preset, **options)
     job = {
         "model": str(model),
         "trained": str(run / "model"),
@@ -114,7 +134,8 @@ def check(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         # TensorFlow gives its memory back only when its process ends.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            training = pool.submit(train_ours, Path(folder), model, pairs, arguments.preset, arguments.batch_size)
+            recipe = arguments.preset, arguments.batch_size, arguments.stock
+            training = pool.submit(train_ours, Path(folder), model, pairs, *recipe)
             job, ours = training.result()
         (theirs,) = train_in_pytorch(arguments.peer_python, [job])
     print("step       ours    PyTorch")
@@ -130,6 +151,7 @@ def main() -> int:
     parser.add_argument("--model", default="FacebookAI/xlm-roberta-base", help="default: %(default)s")
     parser.add_argument("--preset", choices=RECIPES, default="paper-fullshot", help="default: %(default)s")
     parser.add_argument("--batch-size", type=int, metavar="N", help="default: the preset's")
+    parser.add_argument("--stock", action="store_true", help="call the stock layers, in place of the fast encoder")
     arguments = parser.parse_args()
     return run_guarded(lambda: check(arguments))
 

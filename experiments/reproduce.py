@@ -31,7 +31,7 @@ from pct_tf.cli.options import add_field_flags
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
 from pct_tf.report.formats import text_table
-from pct_tf.settings.settings import DEFAULT_MODEL, Execution, Settings
+from pct_tf.tasks.settings import DEFAULT_MODEL, Execution, Settings
 
 DEFAULT_OUT = Path("runs", "reproduce")
 

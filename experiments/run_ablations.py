@@ -22,7 +22,7 @@ from experiments.runner import runs
 from experiments.runner.command_line import experiment_parser
 from experiments.runner.experiment import run_experiment
 from experiments.runner.grid import Job
-from pct_tf.tasks import load_task
+from pct_tf.tasks.task_file import load_task
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:

@@ -23,15 +23,15 @@ import pandas as pd
 
 import pct_tf
 from experiments.runner.command_line import name_list
-from pct_tf import corpus
-from pct_tf.analysis.overlap import overlap_answers
-from pct_tf.api.run import Run
 from pct_tf.cli.main import run_guarded
+from pct_tf.data.benchmarks import load_split
+from pct_tf.data.samples import shuffled
 from pct_tf.errors import InputError
-from pct_tf.pairs.samples import shuffled
-from pct_tf.settings.settings import NLI_MODEL
+from pct_tf.report.overlap import overlap_answers
+from pct_tf.runs.run import Run
 from pct_tf.storage import replacing, write_text
-from pct_tf.tasks import load_task
+from pct_tf.tasks.settings import NLI_MODEL
+from pct_tf.tasks.task_file import load_task
 
 SYSTEMS = ("overlap", "cut", "imported", "trained")
 _TEXTS = ["premise", "hypothesis", "language"]
@@ -100,7 +100,7 @@ def score_set(arguments: argparse.Namespace, folder: Path, out: Path) -> Iterato
 
 def score_hidden(arguments: argparse.Namespace, out: Path) -> Iterator[dict[str, object]]:
     """Each language gets other pairs, half of them entailed. A pair's others come from all over the split."""
-    table = corpus.load_split(load_task("xnli"), arguments.hidden, arguments.split).pairs
+    table = load_split(load_task("xnli"), arguments.hidden, arguments.split).pairs
     by_language = {code: rows.reset_index(drop=True) for code, rows in table.groupby("language")}
     english, random, rows = by_language["en"], np.random.default_rng(0), []
     each_side = arguments.hidden_pairs // 2

@@ -21,8 +21,8 @@ from experiments.runner import runs
 from experiments.runner.command_line import add_method_flag, experiment_parser, named_methods, number_list
 from experiments.runner.experiment import run_experiment
 from experiments.runner.grid import Job
-from pct_tf.settings.method import METHODS, PAPER_METHODS
-from pct_tf.settings.presets import PRESETS
+from pct_tf.tasks.method import METHODS, PAPER_METHODS
+from pct_tf.tasks.presets import PRESETS
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:

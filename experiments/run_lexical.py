@@ -22,18 +22,19 @@ from experiments.dissertation.tables import format_dissertation
 from experiments.runner import grid
 from experiments.runner.command_line import add_shard_flag, name_list, number_list
 from experiments.runner.experiment import keep_results
-from pct_tf import corpus
 from pct_tf.cli.main import run_guarded
 from pct_tf.cli.options import add_field_flags, given_fields
-from pct_tf.corpus.catalog import MUSE_LANGUAGES
+from pct_tf.data.benchmarks import load_corpus, load_split
+from pct_tf.data.catalog import MUSE_LANGUAGES
+from pct_tf.data.scenarios import SCENARIOS
 from pct_tf.errors import InputError
-from pct_tf.lexical.table import vector_files
-from pct_tf.settings.method import LEXICAL_METHODS
-from pct_tf.settings.settings import Execution, Settings
 from pct_tf.storage import write_json
-from pct_tf.tasks import load_task
-from pct_tf.vectors.alignment import ALIGNERS, AlignmentSettings
-from pct_tf.vectors.skipgram import SkipGramSettings
+from pct_tf.tasks.method import LEXICAL_METHODS
+from pct_tf.tasks.settings import Execution, Settings
+from pct_tf.tasks.task_file import load_task
+from pct_tf.word_vectors.alignment import ALIGNERS, AlignmentSettings
+from pct_tf.word_vectors.skipgram import SkipGramSettings
+from pct_tf.word_vectors.vector_table import vector_files
 
 ENGLISH_TESTS = ("snli-dev", "snli-test", "multinli-dev", "multinli-test")
 FINE_TUNING = {"learning_rate": 3e-4}
@@ -41,11 +42,11 @@ FINE_TUNING = {"learning_rate": 3e-4}
 
 def sentences(arguments: argparse.Namespace, language: str, splits: list[str]) -> list[str]:
     """Of these splits of XNLI, and in English also of the other corpora that the experiment reads."""
-    parts = [corpus.load_split(load_task(arguments.task), arguments.data_dir, split, [language]) for split in splits]
+    parts = [load_split(load_task(arguments.task), arguments.data_dir, split, [language]) for split in splits]
     if language == "en":
         used = {*arguments.english_tests, *(("snli-train", "snli-dev") if snli_tests(arguments) else ())}
         named = (name.split("-") for name in sorted(used))
-        parts += [corpus.load_corpus(name, arguments.data_dir, split) for name, split in named if split in splits]
+        parts += [load_corpus(name, arguments.data_dir, split) for name, split in named if split in splits]
     return [text for part in parts for side in ("premise", "hypothesis") for text in part.pairs[side]]
 
 
@@ -113,7 +114,7 @@ def jobs(arguments: argparse.Namespace, method: str, seed: int) -> list[grid.Job
         planned.append(grid.Job(f"{method}-snli-seed{seed}", {**english, "corpus": "snli"}, on_english("snli")))
     translated = [] if arguments.translated_dev else [on_xnli("translate-test", targets)]
     planned.append(fine_tuned("transfer", "en", [on_xnli("transfer", ["en"]), *translated]))
-    for scenario in corpus.SCENARIOS if arguments.translated_dev else ("transfer", "cross"):
+    for scenario in SCENARIOS if arguments.translated_dev else ("transfer", "cross"):
         planned += [fine_tuned(scenario, code, [on_xnli(scenario, [code])]) for code in targets]
     return planned
 

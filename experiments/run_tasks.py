@@ -27,14 +27,13 @@ from experiments.runner.process import in_new_process
 from experiments.tasks import traffic
 from experiments.tasks.systems import PEERS, SYSTEMS, Trial, answers
 from pct_tf.cli.main import run_guarded
+from pct_tf.data.samples import sample_rows, shuffled
 from pct_tf.errors import InputError
-from pct_tf.pairs import sample_rows
-from pct_tf.pairs.samples import shuffled
 from pct_tf.progress import notice
-from pct_tf.run.basis import digest
-from pct_tf.settings.settings import DEFAULT_MODEL, NLI_MODEL
+from pct_tf.runs.basis import digest
 from pct_tf.storage import remove_folder, write_text
-from pct_tf.tasks import load_task, task_to_toml
+from pct_tf.tasks.settings import DEFAULT_MODEL, NLI_MODEL
+from pct_tf.tasks.task_file import load_task, task_to_toml
 
 # These identify a score. `data` is a digest of its training and test pairs.
 KEYS = ["split", "shots", "system", "model", "task", "draw", "data"]

@@ -18,7 +18,7 @@ from experiments.runner.grid import Job
 from experiments.runner.runs import fullshot, seeded_jobs
 from pct_tf.cli.plot import plot
 from pct_tf.progress import notice
-from pct_tf.run.folder import RunFolder
+from pct_tf.runs.folder import RunFolder
 
 
 def main(argv: list[str] | None = None) -> int:

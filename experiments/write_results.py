@@ -19,12 +19,12 @@ from experiments.reproduction.claims import read_claims
 from experiments.reproduction.evidence import Evidence, read_evidence
 from experiments.reproduction.tables import Footnotes, count_verdicts, verdict_table
 from experiments.reproduction.verdicts import NOT_RUN, judge
-from pct_tf.analysis.scoring import mean_of_known
-from pct_tf.analysis.terminal import percent, percent_range
 from pct_tf.report import counterparts
 from pct_tf.report.formats import markdown_table
+from pct_tf.report.scoring import mean_of_known
 from pct_tf.report.systems import System
 from pct_tf.report.tables import TextTable, signed, signed_range, with_deviation
+from pct_tf.report.terminal import percent, percent_range
 from pct_tf.storage import write_text
 
 RESULTS = Path(__file__).resolve().parent / "results"

@@ -13,6 +13,9 @@ _on_command_line = ContextVar("on_command_line", default=False)
 class InputError(ValueError):
     """A file, a setting or the environment is wrong. The message gives the cause and the fix."""
 
+    # By this, AutoGraph knows that it can raise the same class again, where it would give a StagingError.
+    __init__ = Exception.__init__
+
 
 class DamagedFile(InputError):
     """A file that we wrote is missing, empty or cut short. Some callers can go on without it."""

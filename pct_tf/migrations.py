@@ -13,18 +13,18 @@ from typing import Any
 
 import pandas as pd
 
+from pct_tf.data.table import table_hash
 from pct_tf.errors import InputError
-from pct_tf.pairs import table_hash
-from pct_tf.settings.presets import with_true_name
-from pct_tf.settings.settings import Settings
-from pct_tf.tasks import Task, load_task
 from pct_tf.tasks.languages import language_codes
-from pct_tf.tasks.task_file import BUILT_IN
+from pct_tf.tasks.presets import with_true_name
+from pct_tf.tasks.settings import Settings
+from pct_tf.tasks.task import Task
+from pct_tf.tasks.task_file import BUILT_IN, load_task
 
 _MOST_RESPELLINGS, _MOST_ROWS_REHASHED = 300, 1_000_000
 
 
-def with_search(values: Mapping[str, Any], preset: str | None, has_origin: bool) -> Mapping[str, Any]:
+def with_search_setting(values: Mapping[str, Any], preset: str | None, has_origin: bool) -> Mapping[str, Any]:
     """Complete stored settings. Imported and nli runs search long premises, and keep the order that they learned."""
     if "search" in values:
         return values

@@ -1,6 +1,7 @@
 """Progress bars and notices. Both go to stderr; notices go through the `pct_tf` logger."""
 
 import logging
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -51,3 +52,14 @@ def progress_bar(description: str, iterable: Iterable[Any] | None = None, **opti
     """A bar with the time left. Quick work shows none, and a log file gets a line every half minute."""
     interval = 0.2 if sys.stderr.isatty() else 30.0
     return tqdm(iterable, desc=description, mininterval=interval, delay=1.0, dynamic_ncols=True, **options)
+
+
+def duration(seconds: float) -> str:
+    hours = seconds / 3600
+    return (
+        f"{hours / 24:,.0f} days"
+        if hours > 48
+        else f"{hours:.1f} hours"
+        if hours > 1.5
+        else f"{math.ceil(60 * hours)} min"
+    )

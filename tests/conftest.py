@@ -4,15 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pct_tf.devices.runtime import keep_freed_memory
-from pct_tf.tasks import load_task
-from pct_tf.vectors.dictionary import Dictionary
-from pct_tf.vectors.word_vectors import WordVectors, unit_length
+from pct_tf.tasks.task_file import load_task
+from pct_tf.training.runtime import tune_process
+from pct_tf.word_vectors.dictionary import Dictionary
+from pct_tf.word_vectors.vectors import WordVectors, unit_length
 from tests import tiny
 
 # Test modules import TensorFlow themselves, before the package can make it quiet.
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-keep_freed_memory()
+tune_process()
 # The tests are of a CPU, whatever else the machine has.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 # A closed port on this machine, so that no test can fetch a data set from its real address.

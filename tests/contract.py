@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 import pct_tf
-from pct_tf.devices.layout import Layout
-from pct_tf.models.batching import BatchPlan
+from pct_tf.training.batching import BatchPlan, Layout
 from tests import tiny
 
 
@@ -36,7 +35,7 @@ def check_contract(folder, pairs=None, **options):
 def _check_loss_and_gradients(classifier, pairs):
     import tensorflow as tf
 
-    from pct_tf.models.dropout import Dropout
+    from pct_tf.training.dropout import Dropout
 
     batch = next(iter(classifier.training_dataset(pairs, BatchPlan(len(pairs), len(pairs), 1, 1), Layout(), 0)))
     part = {name: values[0] for name, values in batch.items()}

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pct_tf.corpus import catalog
+from pct_tf.data import catalog
 
 COMMIT = "c" * 40
 TOKEN = "hf_made_up"

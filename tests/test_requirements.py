@@ -4,8 +4,8 @@ import pytest
 from packaging.requirements import Requirement
 
 from colab import setup_environment
-from pct_tf.devices.runtime import check_versions
 from pct_tf.errors import InputError
+from pct_tf.training.runtime import check_versions
 
 ALLOWED = {each.name: each.specifier for each in map(Requirement, setup_environment.requirements("dev"))}
 

@@ -11,9 +11,9 @@ import pandas as pd
 import sentencepiece
 from safetensors.numpy import load_file, save_file
 
-from pct_tf.backbone import deberta_v2, xlm_roberta
-from pct_tf.backbone.pretrained import ARCHITECTURES, classifier_config
-from pct_tf.tasks import load_task
+from pct_tf.backbone.architectures import ARCHITECTURES, DEBERTA_PIECES, XLM_ROBERTA_PIECES
+from pct_tf.backbone.pretrained import classifier_config
+from pct_tf.tasks.task_file import load_task
 
 START, PAD, END = 0, 1, 2
 SUBJECTS = ["man", "woman", "child", "dog", "cook", "pilot", "nurse", "judge"]
@@ -140,7 +140,7 @@ def _write_word_pieces(folder):
 
 
 def _write_sentence_pieces(folder, kind):
-    vocabulary = (deberta_v2 if kind == "deberta-v2" else xlm_roberta).VOCABULARY
+    vocabulary = DEBERTA_PIECES if kind == "deberta-v2" else XLM_ROBERTA_PIECES
     model = _sentencepiece_model(**(_DEBERTA_PIECES if kind == "deberta-v2" else {}))
     (folder / vocabulary.file).write_bytes(model)
     return len(sentencepiece.SentencePieceProcessor(model_proto=model)) + vocabulary.piece_offset + 1

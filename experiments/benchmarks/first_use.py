@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from experiments.benchmarks.turns import CHECKOUT
-from pct_tf import corpus
-from pct_tf.tasks import load_task
+from pct_tf.data.benchmarks import load_split
+from pct_tf.tasks.task_file import load_task
 
 Figures = dict[str, float]
 _PAIR = ("Il pleut.", "Il fait beau.")
@@ -31,7 +31,7 @@ print(session.run(None, dict(zip((each.name for each in session.get_inputs()), (
 _CAPPED = """
 import sys, psutil
 from pct_tf.cli.main import main
-from pct_tf.devices import memory
+from pct_tf.training import memory
 if cap := float(sys.argv[1]):
     memory.free_memory = lambda: cap * 1e9 - psutil.Process().memory_info().rss
 sys.exit(main(sys.argv[2:]))
@@ -69,10 +69,10 @@ def _to_first_line(command: Sequence[object]) -> float:
 
 def documents(export: Path, data_dir: Path) -> Figures:
     """Documents of XNLI's premises in int8, with an English claim that one of their sentences bears on."""
-    from pct_tf.export.litert_predict import Model
+    from pct_tf.deploy.litert_predict import Model
 
     model, figures = Model(export), Figures()
-    table = corpus.load_split(load_task("xnli"), data_dir, "test", ["en", "ru"]).pairs
+    table = load_split(load_task("xnli"), data_dir, "test", ["en", "ru"]).pairs
     for language, own in table.groupby("language"):
         words = " ".join(own["premise"].unique()).split()
         claim = table[table["language"] == "en"]["premise"].iloc[30]

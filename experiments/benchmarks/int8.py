@@ -12,10 +12,11 @@ import numpy as np
 
 from experiments.benchmarks.serving import as_columns, send, started_server
 from experiments.benchmarks.turns import contestant, median, run_pct
-from pct_tf import corpus
 from pct_tf.backbone.pretrained import Pretrained
-from pct_tf.run.folder import RunFolder
-from pct_tf.tasks import load_task, normalize_language
+from pct_tf.data.benchmarks import load_split
+from pct_tf.runs.folder import RunFolder
+from pct_tf.tasks.languages import normalize_language
+from pct_tf.tasks.task_file import load_task
 
 PAIRS, BATCH = 192, 64
 _EXPORTS = {"litert": ["--to", "litert"], "saved_model": [], "small_saved_model": ["--int8-embeddings"]}
@@ -25,7 +26,7 @@ def measure(
     run: Path, data_dir: Path, scratch: Path, peer_python: Path, rounds: int, engines: Sequence[str]
 ) -> dict[str, float]:
     """On XNLI dev pairs of all languages. We start from text, and the peers from token ids."""
-    from pct_tf.export.litert_predict import Model
+    from pct_tf.deploy.litert_predict import Model
 
     figures: dict[str, float] = {}
     for name, flags in _EXPORTS.items():
@@ -33,7 +34,7 @@ def measure(
             cost = run_pct("export", run, "--out", scratch / name, *flags)
             figures |= {f"{name}_export_seconds": cost["seconds"], f"{name}_export_peak_gb": cost["peak_gb"]}
         figures[f"{name}_mb"] = sum(file.stat().st_size for file in (scratch / name / "1").rglob("*")) / 1e6
-    table = corpus.load_split(load_task("xnli"), data_dir, "dev").pairs
+    table = load_split(load_task("xnli"), data_dir, "dev").pairs
     turns = [as_columns(table.sample(PAIRS if number else 96, random_state=number)) for number in range(rounds + 1)]
     model = Model(scratch / "litert/1")
     questions = [[model.question(*pair).ids for pair in zip(*turn.values(), strict=True)] for turn in turns]

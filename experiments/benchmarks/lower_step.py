@@ -4,6 +4,7 @@
 
 A case is a preset, a precision and an accumulation. With a fourth field, a small batch size, dropout is off, and
 TensorFlow's own losses on this CPU are written too, for the replay to be checked against.
+A case that ends in `:stock` calls the backbone's own layers.
 """
 
 import gzip
@@ -14,29 +15,30 @@ from pathlib import Path
 import numpy as np
 
 from experiments.benchmarks.replay_step import BATCHES, random_weight
-from pct_tf import corpus
-from pct_tf.devices.layout import Layout
-from pct_tf.devices.runtime import release_freed_memory, start_tensorflow
-from pct_tf.settings.presets import resolve
-from pct_tf.tasks import load_task
+from pct_tf.data.benchmarks import load_split
+from pct_tf.tasks.presets import resolve
+from pct_tf.tasks.task_file import load_task
+from pct_tf.training.batching import Layout
+from pct_tf.training.runtime import exact_float32, release_freed_memory, start_tensorflow, tune_process
 
 
 def lower(case: str, data_dir: str, out: Path) -> None:
     import tensorflow as tf
 
-    from pct_tf.models.batching import BatchPlan
-    from pct_tf.run.families import prepare_classifier
+    from pct_tf.runs.families import prepare_classifier
+    from pct_tf.training.batching import BatchPlan
     from pct_tf.training.optimizers import make_optimizer
 
-    preset, precision, accumulation, *checked = case.split(":")
+    preset, precision, accumulation, *checked = case.removesuffix(":stock").split(":")
+    stock = case.endswith(":stock")
     changes = {"batch_size": int(checked[0]), "dropout": 0.0, "warmup": 0.0} if checked else {}
     task = load_task("xnli")
     settings = resolve(task, preset, {"precision": precision, **changes})
-    pairs = corpus.load_split(task, data_dir, "train").pairs
+    pairs = load_split(task, data_dir, "train").pairs
     classifier, plan = prepare_classifier(task, settings, None)(), BatchPlan(len(pairs), settings.batch_size, 1, 1)
     batches = list(classifier.training_dataset(pairs, plan, Layout(1, int(accumulation), True), 0).take(BATCHES))
     model = classifier.model
-    model.fuse = False
+    model.fuse, model.may_be_fast = False, not stock
     optimizer, state = make_optimizer(settings, plan.steps, model.trainable_variables)
     model.compile(optimizer=optimizer)
 
@@ -46,7 +48,8 @@ def lower(case: str, data_dir: str, out: Path) -> None:
 
     function = tf.function(step, jit_compile=True, autograph=False)
     stem = out / case.replace(":", "_")
-    program = function.experimental_get_compiler_ir(batches[0])("stablehlo")
+    with exact_float32():
+        program = function.experimental_get_compiler_ir(batches[0])("stablehlo")
     stem.with_suffix(".mlir.gz").write_bytes(gzip.compress(program.encode(), 3))
     np.savez(stem, *(np.stack([batch[name] for batch in batches]) for name in sorted(batches[0])))
 
@@ -74,6 +77,7 @@ def lower(case: str, data_dir: str, out: Path) -> None:
 
 
 if __name__ == "__main__":
+    tune_process()
     start_tensorflow()
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
     for each_case in sys.argv[3:]:

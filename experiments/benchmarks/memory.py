@@ -9,8 +9,9 @@ from pathlib import Path
 
 from experiments.benchmarks.reading import make_block, write_pairs
 from experiments.benchmarks.turns import CHECKOUT, run_pct
-from pct_tf import corpus
-from pct_tf.tasks import load_task
+from pct_tf.data.benchmarks import load_split
+from pct_tf.data.scenarios import load_scenario
+from pct_tf.tasks.task_file import load_task
 
 Figures = dict[str, float]
 # For each preset, the accumulation that docs/accelerators.md advises for a device with 16 GB.
@@ -18,7 +19,7 @@ ACCUMULATION = {"paper-fullshot": 2, "paper-large": 2}
 
 
 def prediction(run: Path, data_dir: Path, scratch: Path) -> Figures:
-    pairs = corpus.load_scenario(load_task("xnli"), data_dir, "dev", "transfer", sample=20).pairs
+    pairs = load_scenario(load_task("xnli"), data_dir, "dev", "transfer", sample=20).pairs
     pairs[["premise", "hypothesis", "language"]].to_csv(scratch / "pairs.csv", index=False)
     return run_pct("predict", run, scratch / "pairs.csv") | {"pairs": len(pairs)}
 
@@ -65,19 +66,18 @@ def xla(data_dir: Path, scratch: Path) -> Figures:
 
 
 def _compile_step(preset: str, accumulation: int, data_dir: str) -> list[int]:
-    from pct_tf.devices.runtime import start_tensorflow
+    from pct_tf.training.runtime import start_tensorflow
 
     start_tensorflow()
     import tensorflow as tf
 
-    from pct_tf.devices.layout import Layout
-    from pct_tf.models.batching import BatchPlan
-    from pct_tf.run.families import prepare_classifier
-    from pct_tf.settings.presets import resolve
+    from pct_tf.runs.families import prepare_classifier
+    from pct_tf.tasks.presets import resolve
+    from pct_tf.training.batching import BatchPlan, Layout
     from pct_tf.training.optimizers import make_optimizer
 
     task = load_task("xnli")
-    settings, pairs = resolve(task, preset, {}), corpus.load_split(task, data_dir, "train").pairs
+    settings, pairs = resolve(task, preset, {}), load_split(task, data_dir, "train").pairs
     classifier, plan = prepare_classifier(task, settings, None)(), BatchPlan(len(pairs), settings.batch_size, 1, 1)
     batch = next(iter(classifier.training_dataset(pairs, plan, Layout(1, accumulation, fixed_shapes=True), 0)))
     model = classifier.model

@@ -11,15 +11,16 @@ import pandas as pd
 
 import pct_tf
 from experiments.benchmarks.turns import serve
-from pct_tf import corpus
-from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
-from pct_tf.cloze.setup import make_setup
-from pct_tf.devices.layout import Layout
-from pct_tf.devices.strategy import start_devices
-from pct_tf.models.batching import BatchPlan
-from pct_tf.pairs import sample_rows
-from pct_tf.settings.settings import Settings
-from pct_tf.tasks import load_task
+from pct_tf.backbone.architectures import XLM_ROBERTA
+from pct_tf.data.benchmarks import load_split
+from pct_tf.data.samples import sample_rows
+from pct_tf.pct.questions import make_setup
+from pct_tf.tasks.settings import Settings
+from pct_tf.tasks.task_file import load_task
+from pct_tf.training.batching import BatchPlan, Layout
+from pct_tf.training.classifier import label_logits
+from pct_tf.training.runtime import tune_process
+from pct_tf.training.strategy import start_devices
 
 Actions = dict[str, Callable[..., dict[str, Any]]]
 TASK, PAD = load_task("xnli"), XLM_ROBERTA.usual_ids.pad
@@ -29,14 +30,14 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
     devices = start_devices("cpu")
     import tensorflow as tf
 
-    from pct_tf.cloze.classifier import ClozeClassifier
-    from pct_tf.cloze.pipeline import PairedQuestions
+    from pct_tf.pct.pipeline import PairedQuestions
+    from pct_tf.runs.transformer_classifier import TransformerClassifier
     from pct_tf.training.optimizers import make_optimizer
     from pct_tf.training.steps import TrainingStep
 
     settings = Settings(model=model, batch_size=int(batch_size))
-    classifier = ClozeClassifier(make_setup(TASK, settings, model), is_trained=False)
-    pairs = sample_rows(corpus.load_split(TASK, data_dir, "train").pairs, 2048, 0)
+    classifier = TransformerClassifier(make_setup(TASK, settings, model), is_trained=False)
+    pairs = sample_rows(load_split(TASK, data_dir, "train").pairs, 2048, 0)
     plan = BatchPlan(len(pairs), settings.batch_size, 1, 1)
     questions = PairedQuestions(classifier.setup, classifier.builder, pairs, plan, Layout())
     classifier.model.compile(optimizer=make_optimizer(settings, plan.steps, classifier.model.trainable_variables)[0])
@@ -49,7 +50,7 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
 
     def step(precision: str = "float32") -> dict[str, Any]:
         """One step, and its batch, for a peer to train on next."""
-        classifier.model.step_precision = tf.as_dtype(precision)
+        classifier.model.training_precision = tf.as_dtype(precision)
         return {
             "loss": runners[precision](1)["loss"],
             "pairs": len(rows),
@@ -71,7 +72,15 @@ def training(model: str, data_dir: str, batch_size: str) -> Actions:
             products(*factors[precision])
         return {"flops": 4 * 3 * 2 * 3328 * 768 * 3072}
 
-    return {"step": step, "multiply": multiply}
+    def stock_step() -> dict[str, Any]:
+        """The same step through the backbone's own layers, as a model that is built by hand takes it."""
+        classifier.model.training_precision, classifier.model.may_be_fast = None, False
+        loss = stock_runner(1)["loss"]
+        classifier.model.may_be_fast = True
+        return {"loss": loss, "pairs": len(rows)}
+
+    stock_runner = TrainingStep(devices.strategy, classifier.model).runner(dataset)
+    return {"step": step, "stock_step": stock_step, "multiply": multiply}
 
 
 def papers_way(model: str) -> Actions:
@@ -106,26 +115,26 @@ def evaluation(run_folder: str, data_dir: str) -> Actions:
 
     def evaluate(sample: int, seed: int) -> dict[str, Any]:
         """From raw text. A peer gets the questions as ids."""
-        from pct_tf.cloze.sampling import own_templates
+        from pct_tf.pct.questions import own_templates
 
         pairs = all_pairs.sample(sample, random_state=seed).reset_index(drop=True)
         logits, classifier = (
-            run._trained.compute("label_logits", pairs, int, "own"),
+            run._trained.compute(label_logits, pairs, int, "own").values,
             run._trained.predictor().classifier,
         )
-        builder, setup = classifier.builder, classifier.setup  # type: ignore[attr-defined]
+        builder, setup = classifier.builder, classifier.setup
         templates = own_templates(pairs["language"], builder.languages, TASK.source_language)
         questions = builder.build_all(pairs["premise"].array, pairs["hypothesis"].array, templates)
         ids = [questions[row].tolist() for row in range(sample)]
         label_ids = [own[0] for own in setup.label_ids]
         return {"pairs": sample, "logits": logits.tolist(), "questions": ids, "label_ids": label_ids}
 
-    all_pairs = corpus.load_split(TASK, data_dir, "dev").pairs
+    all_pairs = load_split(TASK, data_dir, "dev").pairs
     return {"evaluate": evaluate}
 
 
 def export(version: str) -> Actions:
-    from pct_tf.export.loaded import load_version
+    from pct_tf.deploy.loaded import load_version
 
     model = load_version(Path(version))
 
@@ -143,9 +152,9 @@ def export(version: str) -> Actions:
 
 def pipeline(model: str, data_dir: str) -> Actions:
     start_devices("cpu")
-    from pct_tf.cloze.pipeline import PairedQuestions, question_builder
+    from pct_tf.pct.pipeline import PairedQuestions, question_builder
 
-    sample = corpus.load_split(TASK, data_dir, "train").pairs
+    sample = load_split(TASK, data_dir, "train").pairs
     setup = make_setup(TASK, Settings(), model)
 
     def batches(count: int) -> dict[str, Any]:
@@ -160,6 +169,7 @@ def pipeline(model: str, data_dir: str) -> Actions:
 
 
 if __name__ == "__main__":
+    tune_process()
     roles: dict[str, Callable[..., Actions]] = {
         f.__name__: f for f in (training, papers_way, evaluation, export, pipeline)
     }

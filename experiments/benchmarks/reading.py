@@ -25,7 +25,7 @@ WORDS = ["the", "station", "closed,", "early", "because", "it", "rained", "café
 COMMAND = """
 import sys
 from pct_tf.cli.main import main
-from pct_tf.devices.runtime import peak_memory_gb
+from pct_tf.training.runtime import peak_memory_gb
 status = main(sys.argv[1:])
 print(peak_memory_gb())
 sys.exit(status)

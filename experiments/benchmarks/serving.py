@@ -17,18 +17,19 @@ import pandas as pd
 import psutil
 
 import pct_tf
-from pct_tf import corpus
-from pct_tf.export.loaded import LoadedModel
-from pct_tf.export.signature_names import INPUTS
-from pct_tf.serving.limits import Limits
-from pct_tf.tasks import load_task
+from pct_tf.data.benchmarks import load_split
+from pct_tf.deploy.limits import Limits
+from pct_tf.deploy.loaded import LoadedModel
+from pct_tf.deploy.signature_names import INPUTS
+from pct_tf.tasks.task_file import load_task
+from pct_tf.training.classifier import label_logits
 
 _BATCH, _CLIENTS = 64, 16
 
 
 def measure(run: Path, data_dir: Path, scratch: Path, rounds: int = 2) -> dict[str, float]:
     """On XNLI dev pairs of all languages and lengths. The three ways take turns, so that drift hits them alike."""
-    table = corpus.load_split(load_task("xnli"), data_dir, "dev").pairs
+    table = load_split(load_task("xnli"), data_dir, "dev").pairs
     pairs = table.sample(2 * _BATCH, random_state=0).reset_index(drop=True)
     batches = [as_columns(pairs[start : start + _BATCH]) for start in range(0, len(pairs), _BATCH)]
     singles = [as_columns(pairs[row : row + 1]) for row in range(len(pairs))]
@@ -37,7 +38,7 @@ def measure(run: Path, data_dir: Path, scratch: Path, rounds: int = 2) -> dict[s
     model, statuses = LoadedModel(version), list[int]()
     with started_server(version) as (url, _):
         ways: dict[str, Callable[[], object]] = {
-            "evaluate": lambda: trained._trained.compute("label_logits", pairs),
+            "evaluate": lambda: trained._trained.compute(label_logits, pairs),
             "saved_model": lambda: [model.predict(batch) for batch in batches],
             "server": lambda: statuses.extend(status for status, _ in send(url, singles, _CLIENTS)),
         }

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pct_tf
 from experiments.benchmarks.turns import run_pct
-from pct_tf import corpus, demo
-from pct_tf.tasks import load_task
+from pct_tf.data import demo
+from pct_tf.data.benchmarks import load_split
+from pct_tf.tasks.task_file import load_task
 from tests.tiny import write_checkpoint
 
 
@@ -22,7 +23,7 @@ def tiny_run(scratch: Path) -> Path:
 
 def lexical_rates(runs: Sequence[Path], data_dir: Path) -> dict[str, float]:
     """From raw text to labels, on XNLI's English, French, Spanish and German dev pairs."""
-    table = corpus.load_split(load_task("xnli"), data_dir, "dev", ["en", "fr", "es", "de"]).pairs
+    table = load_split(load_task("xnli"), data_dir, "dev", ["en", "fr", "es", "de"]).pairs
     pairs, figures = table[["premise", "hypothesis", "language"]], {}
     for path in runs:
         run, rates = pct_tf.load(path, strategy="cpu"), []

@@ -110,6 +110,27 @@ def bfloat16(model: str, data_dir: Path, peer_python: Path, rounds: int) -> Figu
     }
 
 
+def stock_layers(model: str, data_dir: Path, rounds: int) -> Figures:
+    """A float32 step through the backbone's own layers, beside the fast encoder's and the paper's padded way."""
+    with (
+        contestant(sys.executable, "ours", "training", model, data_dir, 32) as ours,
+        contestant(sys.executable, "ours", "papers_way", model) as padded,
+    ):
+
+        def turn() -> dict[str, dict[str, Any]]:
+            step = ours("step")
+            first = {"questions": [view[:4] for view in step["questions"]], "answers": step["answers"][:4]}
+            return {"fast": step, "stock": ours("stock_step"), "papers_way": padded("step", **first)}
+
+        turns = [turn() for _ in range(rounds + 1)][1:]
+    seconds = [{name: step["seconds"] / step["pairs"] for name, step in each.items()} for each in turns]
+    return {
+        **{f"{name}_seconds_a_pair": statistics.median(each[name] for each in seconds) for name in seconds[0]},
+        "papers_way_over_stock": statistics.median(each["papers_way"] / each["stock"] for each in seconds),
+        "stock_over_fast": statistics.median(each["stock"] / each["fast"] for each in seconds),
+    }
+
+
 def evaluation(run: Path, data_dir: Path, peer_python: Path, rounds: int) -> Figures:
     with (
         contestant(sys.executable, "ours", "evaluation", run, data_dir) as ours,

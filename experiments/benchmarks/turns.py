@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pct_tf.devices.runtime import peak_memory_gb
+from pct_tf.training.runtime import peak_memory_gb
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 Ask = Callable[..., dict[str, Any]]
@@ -58,7 +58,7 @@ def median(answers: Sequence[dict[str, Any]], per: str) -> float:
 def run_pct(*words: object) -> dict[str, float]:
     """Run a command: its seconds, the seconds to its first line of output, and its peak memory."""
     code = (
-        "import sys; from pct_tf.cli.main import main; from pct_tf.devices.runtime import peak_memory_gb; "
+        "import sys; from pct_tf.cli.main import main; from pct_tf.training.runtime import peak_memory_gb; "
         "status = main(); print(peak_memory_gb()); sys.exit(status)"
     )
     start = time.perf_counter()

@@ -18,13 +18,13 @@ from unittest import mock
 
 import numpy as np
 
-from pct_tf.devices.runtime import peak_memory_gb
-from pct_tf.vectors import neighbours
-from pct_tf.vectors.alignment import AlignmentSettings, align
-from pct_tf.vectors.dictionary import Dictionary
-from pct_tf.vectors.retrieval import evaluate_retrieval
-from pct_tf.vectors.vector_files import read_vectors, write_vectors
-from pct_tf.vectors.word_vectors import WordVectors, unit_length
+from pct_tf.training.runtime import peak_memory_gb
+from pct_tf.word_vectors import neighbours
+from pct_tf.word_vectors.alignment import AlignmentSettings, align
+from pct_tf.word_vectors.dictionary import Dictionary
+from pct_tf.word_vectors.retrieval import evaluate_retrieval
+from pct_tf.word_vectors.vector_files import read_vectors, write_vectors
+from pct_tf.word_vectors.vectors import WordVectors, unit_length
 
 Figures = dict[str, float]
 DIMENSION = 300

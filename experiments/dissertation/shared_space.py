@@ -12,15 +12,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pct_tf import corpus
+from pct_tf.data.fetching import dictionary_path
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
 from pct_tf.storage import read_versioned_json, replacing, write_json
-from pct_tf.vectors.alignment import AlignmentSettings, align
-from pct_tf.vectors.dictionary import read_dictionary
-from pct_tf.vectors.retrieval import evaluate_retrieval
-from pct_tf.vectors.skipgram import SkipGramSettings, train_vectors
-from pct_tf.vectors.vector_files import read_vectors, write_vectors
+from pct_tf.word_vectors.alignment import AlignmentSettings, align
+from pct_tf.word_vectors.dictionary import read_dictionary
+from pct_tf.word_vectors.retrieval import evaluate_retrieval
+from pct_tf.word_vectors.skipgram import SkipGramSettings, train_vectors
+from pct_tf.word_vectors.vector_files import read_vectors, write_vectors
 
 FORMAT_VERSION = 1
 
@@ -80,8 +80,7 @@ def align_languages(
             continue
         notice(f"aligning {language} by {settings.method}")
         train, test = (
-            read_dictionary(corpus.dictionary_path(data_dir, language, source_language, part))
-            for part in ("train", "test")
+            read_dictionary(dictionary_path(data_dir, language, source_language, part)) for part in ("train", "test")
         )
         target = read_vectors(common)
         mapped, fit = align(read_vectors(files[language]), target, train, settings)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pct_tf.analysis.published import PublishedRow, published_rows
-from pct_tf.analysis.record import Result
-from pct_tf.analysis.scoring import mean_of_known
-from pct_tf.analysis.terminal import align, percent
+from pct_tf.analysis import PublishedRow, published_rows
 from pct_tf.report.counterparts import partly_trained
+from pct_tf.report.result_types import Result
+from pct_tf.report.scoring import mean_of_known
+from pct_tf.report.terminal import align, percent
 
 _METHODS = {"bilstm": "BiLSTM", "attention": "attention"}
 _STAGES = {False: "English training only", True: "fine-tuned"}

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from experiments.runner import runs
-from pct_tf.analysis.published import PAPERS, PublishedRow, published_rows
+from pct_tf.analysis import PAPERS, PublishedRow, published_rows
 from pct_tf.errors import unknown
-from pct_tf.settings.settings import DEFAULT_MODEL
+from pct_tf.tasks.settings import DEFAULT_MODEL
 
 _ON_HUB = {
     "xlm-roberta-base": DEFAULT_MODEL,

@@ -6,14 +6,14 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from experiments.reproduction.claims import Experiment
-from pct_tf.analysis.record import Result
-from pct_tf.analysis.results import result_files
 from pct_tf.errors import InputError
 from pct_tf.progress import muted_notices
-from pct_tf.report import build_report, counterparts
-from pct_tf.report.sections import Section
+from pct_tf.report import counterparts
+from pct_tf.report.result_types import Result
+from pct_tf.report.results import result_files
+from pct_tf.report.sections import Section, build_report
 from pct_tf.report.systems import System
-from pct_tf.run.basis import read_current_results
+from pct_tf.runs.basis import read_current_results
 from pct_tf.storage import read_versioned_json
 
 FIGURE, FIGURE_RECORD, FIGURE_VERSION = "figure3.png", "figure3.json", 1

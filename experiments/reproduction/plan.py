@@ -15,12 +15,13 @@ from experiments.reproduction.verdicts import LEAST_SEEDS
 from experiments.runner import cost
 from experiments.runner.grid import Job
 from experiments.runner.runs import seeded_jobs, with_precision
-from pct_tf.analysis.record import Result
-from pct_tf.devices.detection import device_kind
+from pct_tf.progress import duration
+from pct_tf.report.result_types import Result
 from pct_tf.report.tables import TextTable
-from pct_tf.run.folder import RunFolder
-from pct_tf.settings.settings import DEFAULT_MODEL
+from pct_tf.runs.folder import RunFolder
 from pct_tf.storage import write_text
+from pct_tf.tasks.settings import DEFAULT_MODEL
+from pct_tf.training.detection import device_kind
 
 # A CPU takes longer to score the whole test set than to train a few-shot run. With this many, a score can hold.
 SAMPLE_ON_A_CPU = 600
@@ -121,7 +122,7 @@ def plan_table(works: Sequence[cost.Work], speed: cost.Speed, out: Path) -> Text
             work.job.name,
             states.get(RunFolder(out / work.job.name).state(), "new"),
             work.settings.precision,
-            cost.duration(work.seconds(speed)),
+            duration(work.seconds(speed)),
             cost.size(max(work.training_bytes(speed), work.kept_bytes(drop_weights=True))),
             cost.size(work.kept_bytes(drop_weights=True)),
         ]

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from experiments.reproduction.claims import Experiment, experiment_of
 from experiments.reproduction.evidence import Evidence
 from experiments.reproduction.verdicts import FAILS, HOLDS, NOT_RUN, NOT_SHOWN, RULES, Verdict, shortfalls
-from pct_tf.analysis.published import PublishedRow, published_rows
-from pct_tf.analysis.scoring import mean_of_known
-from pct_tf.analysis.terminal import percent
+from pct_tf.analysis import PublishedRow, published_rows
 from pct_tf.report.comparisons import compare
+from pct_tf.report.scoring import mean_of_known
 from pct_tf.report.tables import TextTable, p_value
+from pct_tf.report.terminal import percent
 
 
 class Footnotes:

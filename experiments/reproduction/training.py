@@ -14,11 +14,11 @@ from experiments.reproduction.plan import Plan, plan_table
 from experiments.runner import cost, grid, process
 from pct_tf.cli.plot import plot
 from pct_tf.errors import InputError, Unavailable
-from pct_tf.progress import notice
+from pct_tf.progress import duration, notice
 from pct_tf.report.formats import text_table
-from pct_tf.run.folder import RunFolder
-from pct_tf.run.mask_states import PAIRS_A_LANGUAGE
-from pct_tf.run.summary import run_summary
+from pct_tf.runs.folder import RunFolder
+from pct_tf.runs.mask_states import PAIRS_A_LANGUAGE
+from pct_tf.runs.summary import run_summary
 from pct_tf.storage import write_json
 
 # As shares of --hours: how far a run that was expected to fit may overrun, and the least that is worth using.
@@ -46,7 +46,7 @@ class Reproduction:
         if works[0].seconds(self._speed) > self._budget:
             summary += " That is more than --hours, so it stops at a checkpoint, and the same command resumes it."
         if others := [work for work in self._works.values() if work not in works]:
-            summary += f" The other {len(others)} would take {cost.duration(cost.total_seconds(others, self._speed))}."
+            summary += f" The other {len(others)} would take {duration(cost.total_seconds(others, self._speed))}."
         if sample := self.plan.arguments.sample:
             summary += f" Runs are tested on {sample:,} pairs a language."
         return f"{text_table(plan_table(works, self._speed, self.out))}\n\n{summary}"
@@ -117,7 +117,7 @@ class Reproduction:
         with process.stopping_at(self._end + grace if self._end < math.inf else None):
             grid.run_grid(jobs, self.out, drop_weights=True)
         taken, estimated = time.monotonic() - start, cost.total_seconds(works, self._speed)
-        notice(f"that took {cost.duration(taken)}, where the plan said {cost.duration(estimated)}.")
+        notice(f"that took {duration(taken)}, where the plan said {duration(estimated)}.")
         self._taken, self._estimated = self._taken + taken, self._estimated + estimated
         self.evidence = read_evidence(self.out)
         self._works = self._works_left()

@@ -10,7 +10,7 @@ import scipy
 
 from experiments.reproduction.claims import Claim, Experiment
 from experiments.reproduction.evidence import Evidence
-from pct_tf.analysis.published import PublishedRow
+from pct_tf.analysis import PublishedRow
 from pct_tf.report import counterparts
 from pct_tf.report.comparisons import compare
 from pct_tf.report.systems import System
@@ -173,7 +173,7 @@ def _mixes(claim: Claim, evidence: Evidence) -> Verdict:
     # Each run has a panel of all languages, and then one of English beside each of the two.
     of_dp, of_pct = ([panel["mixing"] or 0 for panel in own[1:]] for own in (panels[:3], panels[3:]))
     mixed = [ours > theirs and ours >= _LEAST_MIXING for ours, theirs in zip(of_pct, of_dp, strict=True)]
-    is_partial = data["train_rows"] < 0.99 * (data["official_train_rows"] or 0)
+    is_partial = data["train_rows"] < counterparts.WHOLE_SHARE * (data["official_train_rows"] or 0)
     notes = (_training_shortfalls(data) if is_partial else []) + _model_shortfalls(experiment)
     notes.append(f"Under DP the mixing is {np.mean(of_dp):.2f}.")
     verdict = HOLDS if all(mixed) else NOT_SHOWN if any(mixed) or is_partial else FAILS

@@ -11,9 +11,9 @@ from experiments.runner.runs import NOT_FLAGS
 from pct_tf.cli.options import add_field_flags
 from pct_tf.cli.report import add_name_flag
 from pct_tf.errors import InputError
-from pct_tf.run.own_method import find_method
-from pct_tf.settings.method import TRANSFORMER_METHODS
-from pct_tf.settings.settings import Execution, Settings
+from pct_tf.runs.own_method import find_method
+from pct_tf.tasks.method import TRANSFORMER_METHODS
+from pct_tf.tasks.settings import Execution, Settings
 
 
 def number_list(text: str) -> list[int]:

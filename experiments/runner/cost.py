@@ -11,16 +11,17 @@ from typing import Any
 from experiments.runner import process
 from experiments.runner.grid import Job, model_size
 from experiments.runner.speed import Speed, measure_speed
-from pct_tf.corpus import load_split, locations
-from pct_tf.corpus.catalog import OFFICIAL_ROWS
-from pct_tf.corpus.fetching import benchmark_languages
+from pct_tf.data import locations
+from pct_tf.data.benchmarks import load_split
+from pct_tf.data.catalog import OFFICIAL_ROWS
+from pct_tf.data.fetching import benchmark_languages
+from pct_tf.data.reader import read_pairs
 from pct_tf.errors import InputError
-from pct_tf.pairs import read_pairs
-from pct_tf.progress import muted_notices
-from pct_tf.run.folder import RunFolder
-from pct_tf.settings import presets
-from pct_tf.settings.settings import Execution, Settings
-from pct_tf.tasks import load_task
+from pct_tf.progress import duration, muted_notices
+from pct_tf.runs.folder import RunFolder
+from pct_tf.tasks import presets
+from pct_tf.tasks.settings import Execution, Settings
+from pct_tf.tasks.task_file import load_task
 
 _TOKENS_A_PAIR, _TOKENS_A_PROMPT = {"pawsx": 68}, 8
 _USUAL_TOKENS_A_PAIR = 45
@@ -141,11 +142,6 @@ def check_disk(works: Sequence[Work], speed: Speed, out: Path, drop_weights: boo
             f"these runs need up to {size(needed)} under {out}, and {size(free)} are free.{dropping} "
             "Make room, choose another --out, or do fewer runs. --keep-checkpoints 2 also saves some."
         )
-
-
-def duration(seconds: float) -> str:
-    hours = seconds / 3600
-    return f"{hours / 24:,.0f} days" if hours > 48 else f"{hours:.1f} hours" if hours > 1.5 else f"{60 * hours:.0f} min"
 
 
 def size(count: float) -> str:

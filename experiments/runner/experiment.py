@@ -9,14 +9,14 @@ from typing import Any
 
 from experiments.runner import cost, grid, sweep
 from experiments.runner.runs import with_precision
-from pct_tf import analysis
-from pct_tf.analysis.record import Result
 from pct_tf.cli.main import run_guarded
 from pct_tf.errors import InputError, unknown
 from pct_tf.progress import notice
-from pct_tf.report import build_report, format_report
-from pct_tf.report.formats import text_table
-from pct_tf.run.folder import RunFolder
+from pct_tf.report.formats import format_report, text_table
+from pct_tf.report.result_types import Result
+from pct_tf.report.results import write_result
+from pct_tf.report.sections import build_report
+from pct_tf.runs.folder import RunFolder
 
 
 def run_experiment(
@@ -123,4 +123,4 @@ def keep_results(results: Sequence[Result], folder: Path, languages: str | None 
         test = result["test"]
         asked = [test[key] for key in ("source", "split", "scenario", "templates", "answers", "sample")]
         name = "-".join(str(word) for word in [*asked, languages, test["calibrated"] and "calibrated"] if word)
-        analysis.write_result(folder / f"{result['run']['name']}.{name}.json", result)
+        write_result(folder / f"{result['run']['name']}.{name}.json", result)

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from experiments.runner import inputs, process
-from pct_tf.analysis.record import Result
-from pct_tf.api.run import load
-from pct_tf.api.train import train
 from pct_tf.backbone.pretrained import read_config
-from pct_tf.devices.detection import device_kind
-from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError
 from pct_tf.progress import muted_notices, notice
-from pct_tf.run.basis import read_current_results
-from pct_tf.run.families import checkpoint_of
-from pct_tf.run.folder import MissingWeights, RunFolder
-from pct_tf.settings.presets import default_preset
-from pct_tf.settings.settings import Settings, field_names
+from pct_tf.report.result_types import Result
+from pct_tf.runs.basis import read_current_results
+from pct_tf.runs.families import checkpoint_of
+from pct_tf.runs.folder import MissingWeights, RunFolder
+from pct_tf.runs.plan import RunPlan, make_plan
+from pct_tf.runs.run import load
+from pct_tf.runs.train import train
 from pct_tf.storage import remove_folder
-from pct_tf.tasks import load_task
-from pct_tf.training.plan import RunPlan, make_plan
+from pct_tf.tasks.presets import default_preset
+from pct_tf.tasks.settings import Settings, field_names
+from pct_tf.tasks.task_file import load_task
+from pct_tf.training.detection import device_kind
+from pct_tf.training.strategy import start_devices
 
 # Layers, width and vocabulary of the paper's models. Any other model's are read from its config.json.
 _SIZES = {"FacebookAI/xlm-roberta-base": (12, 768, 250_002)}
@@ -174,7 +174,7 @@ def _run_group(jobs: Sequence[Job], headings: Sequence[str], out: Path, drop_wei
     with ExitStack() as stack:
         if len(jobs) > 1:
             start_devices(jobs[0].training.get("strategy", "auto"))
-            from pct_tf.training.compiled import sharing_one_model
+            from pct_tf.runs.shared_model import sharing_one_model
 
             stack.enter_context(sharing_one_model([job.plan(out) for job in jobs]))
         for job, heading in zip(jobs, headings, strict=True):

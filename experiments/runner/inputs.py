@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pct_tf.run.evaluation import Request
-from pct_tf.run.families import prepare_classifier
-from pct_tf.tasks import load_task
-from pct_tf.training.plan import RunPlan
+from pct_tf.runs.evaluation import Request
+from pct_tf.runs.families import prepare_classifier
+from pct_tf.runs.plan import RunPlan
+from pct_tf.tasks.task_file import load_task
 
 _OF_THE_MODEL = ("model", "method", "prompt", "max_length")
 _OF_THE_PAIRS = ("shots", "max_train", "train_languages", "corpus", "scenario", "needs_dev")

@@ -13,6 +13,7 @@ from typing import Any
 
 from pct_tf.errors import InputError, naming_flags
 from pct_tf.progress import showing_notices
+from pct_tf.training.runtime import tune_process
 
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 
@@ -63,6 +64,7 @@ def in_new_process(name: str, function: Callable[[], Any]) -> Any:
 
 
 def _child(function: Callable[[], Any], sender: Connection) -> None:
+    tune_process()
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with showing_notices(), naming_flags(), suppress(BrokenPipeError):
         try:

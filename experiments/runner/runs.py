@@ -9,11 +9,11 @@ from typing import Any
 
 from experiments.runner.grid import Job
 from pct_tf.cli.options import given_fields
-from pct_tf.devices.detection import fast_precision
 from pct_tf.errors import InputError
-from pct_tf.run.folder import RunFolder
-from pct_tf.settings.presets import PRESETS
-from pct_tf.tasks import load_task
+from pct_tf.runs.folder import RunFolder
+from pct_tf.tasks.presets import PRESETS
+from pct_tf.tasks.task_file import load_task
+from pct_tf.training.detection import fast_precision
 
 # The grid decides these, or they belong to the word-vector models.
 NOT_FLAGS = ("seed", "shots", "method", "continue_from", "corpus", "scenario", "vectors", "hidden_size")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from pct_tf.devices.strategy import start_devices
+from pct_tf.training.strategy import start_devices
 
 _WIDTH, _PRODUCTS, _NUMBERS = 768, 8, 2**25
 

@@ -13,12 +13,12 @@ import numpy as np
 from experiments.runner import grid
 from experiments.runner.grid import Job
 from experiments.runner.runs import NOT_FLAGS
-from pct_tf.analysis.record import Result
-from pct_tf.analysis.terminal import percent
 from pct_tf.errors import InputError, unknown
+from pct_tf.report.result_types import Result
 from pct_tf.report.tables import TextTable, with_deviation
-from pct_tf.settings.method import METHODS
-from pct_tf.settings.settings import PRESET_ONLY, Settings, value_type
+from pct_tf.report.terminal import percent
+from pct_tf.tasks.method import METHODS
+from pct_tf.tasks.settings import PRESET_ONLY, Settings, value_type
 
 _FIELDS = {
     field.name: field

@@ -11,11 +11,12 @@ from pathlib import Path
 import pandas as pd
 
 import pct_tf
-from pct_tf.analysis.overlap import overlap_answers
 from pct_tf.backbone.pretrained import load_tokenizer
-from pct_tf.cloze.task_tools import new_task_text
 from pct_tf.errors import InputError
-from pct_tf.tasks import Task, load_task
+from pct_tf.own_task.task_tools import new_task_text
+from pct_tf.report.overlap import overlap_answers
+from pct_tf.tasks.task import Task
+from pct_tf.tasks.task_file import load_task
 
 PEERS = ("cosine", "cross-encoder")
 SYSTEMS = ("majority", "overlap", *PEERS, "cloze", "nli")

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 import pct_tf
-from pct_tf.analysis.scoring import label_scores
-from pct_tf.answering.steps import Deciding
-from pct_tf.run.calibrate import LABELS_ASKED
-from pct_tf.run.calibration_file import Calibration, Scored
-from pct_tf.run.set_threshold import expectation
-from pct_tf.run.shares import worth_labelling
-from pct_tf.run.threshold_file import Threshold
+from pct_tf.own_task.calibration import Calibration, Scored, worth_labelling
+from pct_tf.own_task.threshold import Threshold
+from pct_tf.report.scoring import label_scores
+from pct_tf.runs.calibrate import LABELS_ASKED
+from pct_tf.runs.set_threshold import expectation
 from pct_tf.storage import replacing
+from pct_tf.tasks.processing import Postprocessor
 
 WANTED_PRECISION, _REPEATS = 0.8, 10
 _PREFIX = "probability_"
@@ -70,9 +69,9 @@ def _calibrations(traffic: dict[str, Scored], shares: np.ndarray) -> dict[str, C
 def _scores(
     calibration: Calibration, labels: Sequence[str], scored: Scored, languages: np.ndarray, weights: np.ndarray
 ) -> dict[str, object]:
-    deciding = Deciding(labels, "", {}, calibration.offsets, None, calibration.answer_offsets)
+    postprocessor = Postprocessor(labels, "", {}, calibration.offsets, None, calibration.answer_offsets)
     (probabilities, answers), truth = (
-        deciding.decide(scored.logits, list(languages)),
+        postprocessor.decide(scored.logits, list(languages)),
         np.eye(len(labels))[scored.labels],
     )
     confusion = (truth * weights[:, None]).T @ np.eye(len(labels))[answers]

@@ -1,1 +1,1 @@
-"""A pretrained encoder: its files, its tokenizer, its weights and its forward pass."""
+"""A pretrained encoder: its files, its tokenizer, its weights, and two ways to compute its forward pass."""

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pct_tf.data.network import XetError, answered, hub_download, when_to_retry
 from pct_tf.errors import InputError, Unavailable
-from pct_tf.network import XetError, answered, hub_download, when_to_retry
-from pct_tf.settings.settings import DEFAULT_MODEL
+from pct_tf.tasks.settings import DEFAULT_MODEL
 
 TOKENIZER_JSON = "tokenizer.json"
 # The main branch has only pytorch_model.bin; the hub's conversion to safetensors is this revision.

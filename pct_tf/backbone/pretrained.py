@@ -11,17 +11,12 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from pct_tf.backbone.architecture import Architecture, Config
-from pct_tf.backbone.bert import BERT
-from pct_tf.backbone.deberta_v2 import DEBERTA_V2
+from pct_tf.backbone.architectures import ARCHITECTURES, Architecture, Config
 from pct_tf.backbone.hub import find_file, required_file
 from pct_tf.backbone.tokenizer import Tokenizer
-from pct_tf.backbone.xlm_roberta import XLM_ROBERTA
 from pct_tf.errors import InputError, option
-from pct_tf.settings.settings import DEFAULT_MODEL
+from pct_tf.tasks.settings import DEFAULT_MODEL
 
-# By config.json's model_type.
-ARCHITECTURES = {"xlm-roberta": XLM_ROBERTA, "deberta-v2": DEBERTA_V2, "bert": BERT}
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 _BLOCK_ROWS = 4096
@@ -177,7 +172,7 @@ def read_config(name: str | Path) -> dict[str, Any]:
 
 
 def check_config(config: Mapping[str, Any], name: str) -> None:
-    """Refuse a model that our forward pass would compute otherwise than its own layers do."""
+    """Refuse a model of another architecture, or a variant that would be computed wrongly."""
     if (kind := config.get("model_type")) not in ARCHITECTURES:
         known = " or ".join(map(repr, ARCHITECTURES))
         raise InputError(f"{name} is a {kind!r} model. Use one of type {known}, such as {DEFAULT_MODEL}.")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pct_tf.answering.steps import Encode
 from pct_tf.errors import InputError
 from pct_tf.storage import write_bytes
-from pct_tf.tasks import LabelWord, load_task
-from pct_tf.tasks.task_file import BUILT_IN
+from pct_tf.tasks.processing import Encode
+from pct_tf.tasks.task import LabelWord
+from pct_tf.tasks.task_file import BUILT_IN, load_task
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Tokenizer(ABC):
 
     @property
     def tokens(self) -> dict[str, Any]:
-        """The value of `Asking.tokens`."""
+        """The value of `Preprocessor.tokens`."""
         return {"start": self.special.start, "end": self.special.end, "pad": self.special.pad, "mask": self.mask}
 
     @abstractmethod

@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from pct_tf.backbone.architectures import ARCHITECTURES, Config
 from pct_tf.backbone.pretrained import Pretrained
+from pct_tf.backbone.tokenizer import Tokenizer
 
+_SET_BY_KERAS = {"as_loaded", "built", "history", "inputs", "outputs", "input_names", "output_names"}
 _LEAVES = {"kernel": "weight", "gamma": "weight", "embeddings": "weight", "beta": "bias"}
 
 
@@ -32,11 +35,50 @@ def load_backbone(pretrained: Pretrained, lm_head: bool = True) -> Any:
         return new_backbone(pretrained, lm_head)
 
 
+class AsLoaded:
+    """What a backbone that we built carries as `as_loaded`: its tokenizer's ids, and its first state."""
+
+    def __init__(self, backbone: Any, tokenizer: Tokenizer) -> None:
+        self.special, self.mask = tokenizer.special, tokenizer.mask
+        self.weights, self.fingerprint = by_torch_name(backbone.weights), fingerprint(backbone)
+
+
+def stock_class(config: Config, lm_head: bool) -> Any:
+    """Import transformers' masked LM, or its bare encoder."""
+    import transformers
+
+    prefix = ARCHITECTURES[config["model_type"]].class_prefix
+    return getattr(transformers, f"TF{prefix}{'ForMaskedLM' if lm_head else 'Model'}")
+
+
 def new_backbone(pretrained: Pretrained, lm_head: bool = True) -> Any:
-    """Build the stock model with random weights. Its config lacks the tokenizer's special ids, so they are added."""
-    stock = pretrained.architecture.network_class().build_stock_model(pretrained.config, lm_head)
-    stock.special_ids = pretrained.tokenizer.special
-    return stock
+    """Build the stock model with random weights, and with no pooler."""
+    kind = stock_class(pretrained.config, lm_head)
+    backbone = kind(kind.config_class.from_dict(dict(pretrained.config)))
+    getattr(backbone, backbone.base_model_prefix).pooler = None
+    backbone.build(None)
+    if lm_head:
+        # The head makes a new bias of zeros whenever it is built, and Keras builds a model again on its first call.
+        backbone.get_lm_head().build = lambda input_shape=None: None
+    backbone.as_loaded = AsLoaded(backbone, pretrained.tokenizer)
+    return backbone
+
+
+def fingerprint(backbone: Any) -> int:
+    """Hash what the backbone's layers compute. Their weights' values, and which of them train, do not count."""
+
+    def identity(value: object) -> object:
+        if isinstance(value, list):
+            return tuple(map(identity, value))
+        return value if isinstance(value, str | int | float) else id(value)
+
+    layers = [
+        (id(layer), id(type(layer).call), name, identity(value))
+        for layer in backbone._flatten_layers()
+        for name, value in vars(layer).items()
+        if name[0] != "_" and name not in _SET_BY_KERAS
+    ]
+    return hash((*layers, repr(vars(backbone.config))))
 
 
 def by_torch_name(variables: Iterable[tf.Variable]) -> dict[str, tf.Variable]:

@@ -4,9 +4,9 @@ import argparse
 
 import pandas as pd
 
-from pct_tf.api.run import load
 from pct_tf.cli.options import add_run_argument
 from pct_tf.cli.reading import add_reading_flags, read_options
+from pct_tf.runs.run import load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

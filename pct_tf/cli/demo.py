@@ -5,13 +5,13 @@ import math
 
 import pandas as pd
 
-from pct_tf import demo
-from pct_tf.analysis import format_scores
-from pct_tf.api.by_hand import read_pairs
-from pct_tf.api.train import train
 from pct_tf.cli.options import add_field_flags, given_fields
-from pct_tf.run.folder import RunFolder
-from pct_tf.settings.settings import Execution, Settings
+from pct_tf.data import demo
+from pct_tf.report.terminal import format_scores
+from pct_tf.runs.by_hand import read_pairs
+from pct_tf.runs.folder import RunFolder
+from pct_tf.runs.train import train
+from pct_tf.tasks.settings import Execution, Settings
 
 _TERMS = {"original_loss": "English question", "augmented_loss": "second question", "consistency_loss": "KL term"}
 _SHOWN = {"en": 0, "de": 1, "ru": 2, "zh": 9, "sw": 14}

@@ -6,13 +6,13 @@ import traceback
 from collections.abc import Iterator
 
 from pct_tf.cli.options import add_field_flags, given_fields
-from pct_tf.devices.detection import check_precision, count_tpu_chips
-from pct_tf.devices.runtime import library_versions
-from pct_tf.devices.strategy import start_devices
 from pct_tf.errors import InputError
-from pct_tf.settings import presets
-from pct_tf.settings.settings import Execution, Settings
-from pct_tf.tasks import load_task
+from pct_tf.tasks import presets
+from pct_tf.tasks.settings import Execution, Settings
+from pct_tf.tasks.task_file import load_task
+from pct_tf.training.detection import check_precision, count_tpu_chips
+from pct_tf.training.runtime import library_versions
+from pct_tf.training.strategy import start_devices
 
 _OF_PRESET = ["model", "batch_size", "epochs", "max_length", "shots", "max_train"]
 
@@ -71,7 +71,7 @@ def _findings(arguments: argparse.Namespace) -> Iterator[tuple[str, object]]:
     devices = start_devices(execution.strategy)
     import tensorflow as tf
 
-    from pct_tf.training.trial import try_full_size, try_tiny_model
+    from pct_tf.runs.trial import try_full_size, try_tiny_model
 
     yield "devices", " ".join(device.name for device in tf.config.list_logical_devices())
     yield "would use", f"{devices.hardware} in {settings.precision}, because {devices.reason}"

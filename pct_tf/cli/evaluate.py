@@ -3,14 +3,14 @@
 import argparse
 import json
 
-from pct_tf.analysis import format_scores
-from pct_tf.api.run import load
 from pct_tf.cli.options import add_run_argument, refuse_for_export
 from pct_tf.cli.reading import add_reading_flags, read_options
-from pct_tf.corpus import SCENARIOS
-from pct_tf.export.exported import Exported
-from pct_tf.export.folders import is_export
-from pct_tf.run.evaluation import Request
+from pct_tf.data.scenarios import SCENARIOS
+from pct_tf.deploy.exported import Exported
+from pct_tf.deploy.folders import is_export
+from pct_tf.report.terminal import format_scores
+from pct_tf.runs.evaluation import Request
+from pct_tf.runs.run import load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,9 +2,9 @@
 
 import argparse
 
-from pct_tf.api.run import EXPORT_FORMATS, load
 from pct_tf.cli.options import add_own_method_flag
 from pct_tf.cli.reading import add_reading_flags, read_options
+from pct_tf.runs.run import EXPORT_FORMATS, load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

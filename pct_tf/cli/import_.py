@@ -2,7 +2,7 @@
 
 import argparse
 
-from pct_tf.api.importing import import_model
+from pct_tf.runs.importing import import_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,9 +12,9 @@ import sys
 from collections.abc import Callable, Sequence
 
 from pct_tf import __version__
-from pct_tf.devices.runtime import keep_freed_memory
 from pct_tf.errors import InputError, naming_flags
 from pct_tf.progress import showing_notices
+from pct_tf.training.runtime import tune_process
 
 COMMANDS = {
     "demo": "train XLM-R on a small built-in sample and test it in 15 languages",
@@ -38,6 +38,7 @@ COMMANDS = {
 
 def run_guarded(work: Callable[[], object]) -> int:
     """Run a command with notices on stderr, and turn a user's mistake into one message and exit status 2."""
+    tune_process()
     try:
         with showing_notices(), naming_flags():
             work()
@@ -55,8 +56,7 @@ def run_guarded(work: Callable[[], object]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Before any library starts a thread, which would get a pool of memory of its own.
-    keep_freed_memory()
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     words: list[str] = []

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pct_tf.errors import InputError
-from pct_tf.settings.method import Method
-from pct_tf.settings.settings import PRESET_ONLY, Execution, Settings, field_names, value_type
+from pct_tf.tasks.method import Method
+from pct_tf.tasks.settings import PRESET_ONLY, Execution, Settings, field_names, value_type
 
 _FLAGS = {"continue_from": "--from"}
 _PLACEHOLDERS = {int: "N", float: "X", tuple: "A,B,...", str: "NAME", Method: "NAME"}

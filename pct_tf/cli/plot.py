@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pct_tf.cli.options import add_field_flags, refuse_existing
-from pct_tf.report import check_figure_path, plot_mask_states
-from pct_tf.run.folder import RunFolder
-from pct_tf.run.mask_states import PAIRS_A_LANGUAGE, mask_states
-from pct_tf.run.own_method import find_method
-from pct_tf.run.trained import Trained
-from pct_tf.settings.settings import Execution
+from pct_tf.report.tsne import check_figure_path, plot_mask_states
+from pct_tf.runs.folder import RunFolder
+from pct_tf.runs.mask_states import PAIRS_A_LANGUAGE, mask_states
+from pct_tf.runs.own_method import find_method
+from pct_tf.runs.trained import Trained
+from pct_tf.tasks.settings import Execution
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pct_tf.cli.options import add_run_argument, refuse_existing, refuse_for_export
 from pct_tf.cli.reading import add_reading_flags, read_options
+from pct_tf.data.writer import check_output_path, write_predictions
+from pct_tf.deploy.exported import Exported
+from pct_tf.deploy.folders import is_export
+from pct_tf.documents.claims_page import write_page
 from pct_tf.errors import InputError
-from pct_tf.export.exported import Exported
-from pct_tf.export.folders import is_export
-from pct_tf.pairs import check_output_path, write_predictions
-from pct_tf.pairs.page import write_page
-from pct_tf.run.prediction import predict_chunks
-from pct_tf.run.trained import Trained
+from pct_tf.runs.prediction import predict_chunks
+from pct_tf.runs.trained import Trained
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 import json
 
-from pct_tf.api.by_hand import prompt
 from pct_tf.cli.options import add_task_flag, add_tokenizer_flags
+from pct_tf.runs.by_hand import prompt
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 
-from pct_tf.pairs.options import QUOTING, ReadOptions
+from pct_tf.data.options import QUOTING, ReadOptions
 
 _COLUMNS = {
     "premise": "the first sentence",

@@ -33,15 +33,11 @@ def add_name_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pct_tf.report import (
-        build_report,
-        format_latex,
-        format_markdown,
-        format_report,
-        format_scores_csv,
-        write_report,
-    )
-    from pct_tf.run.basis import read_current_results
+    from pct_tf.report.files import write_report
+    from pct_tf.report.formats import format_markdown, format_report, format_scores_csv
+    from pct_tf.report.latex import format_latex
+    from pct_tf.report.sections import build_report
+    from pct_tf.runs.basis import read_current_results
 
     report = build_report(
         read_current_results(arguments.runs),

@@ -3,9 +3,9 @@
 import argparse
 import dataclasses
 
-from pct_tf.export.loaded import MOST_THREADS
-from pct_tf.serving.limits import Limits
-from pct_tf.serving.server import serve
+from pct_tf.deploy.limits import Limits
+from pct_tf.deploy.loaded import MOST_THREADS
+from pct_tf.deploy.server import serve
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,13 +6,14 @@ from pathlib import Path
 from pct_tf.backbone.pretrained import load_tokenizer
 from pct_tf.cli.options import add_field_flags, add_tokenizer_flags, refuse_existing
 from pct_tf.cli.reading import add_reading_flags, read_options
-from pct_tf.cloze.task_tools import check_prompt, new_task_text
+from pct_tf.data.reader import file_labels
 from pct_tf.errors import InputError
-from pct_tf.pairs import file_labels
-from pct_tf.run.families import checkpoint_of
-from pct_tf.settings.settings import Settings
+from pct_tf.own_task.task_tools import check_prompt, new_task_text
+from pct_tf.runs.families import checkpoint_of
 from pct_tf.storage import write_text
-from pct_tf.tasks import load_task, normalize_language
+from pct_tf.tasks.languages import normalize_language
+from pct_tf.tasks.settings import Settings
+from pct_tf.tasks.task_file import load_task
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

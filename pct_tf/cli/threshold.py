@@ -2,11 +2,11 @@
 
 import argparse
 
-from pct_tf.analysis.terminal import percent, percent_range
-from pct_tf.api.run import load
 from pct_tf.cli.options import add_run_argument
 from pct_tf.cli.reading import add_reading_flags, read_options
 from pct_tf.errors import InputError
+from pct_tf.report.terminal import percent, percent_range
+from pct_tf.runs.run import load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

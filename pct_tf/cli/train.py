@@ -2,13 +2,13 @@
 
 import argparse
 
-from pct_tf.analysis.verdict import format_validation
-from pct_tf.api.train import train
 from pct_tf.cli.options import add_field_flags, given_fields
 from pct_tf.cli.reading import add_reading_flags, read_options
-from pct_tf.run.folder import RunFolder
-from pct_tf.settings.presets import PRESETS
-from pct_tf.settings.settings import Execution, Settings
+from pct_tf.report.verdict import format_validation
+from pct_tf.runs.folder import RunFolder
+from pct_tf.runs.train import train
+from pct_tf.tasks.presets import PRESETS
+from pct_tf.tasks.settings import Execution, Settings
 
 _USUAL = ("method", "model", "continue_from", "shots", "seed")
 

@@ -6,14 +6,14 @@ from dataclasses import asdict, fields
 from pathlib import Path
 
 from pct_tf.cli.options import refuse_existing
-from pct_tf.vectors.alignment import ALIGNERS, AlignmentSettings, align
-from pct_tf.vectors.dictionary import read_dictionary
-from pct_tf.vectors.procrustes import REFINEMENTS
-from pct_tf.vectors.rcsls import STEPS
-from pct_tf.vectors.retrieval import evaluate_retrieval
-from pct_tf.vectors.skipgram import SkipGramSettings, train_vectors
-from pct_tf.vectors.vector_files import check_destination, read_vectors, write_vectors
-from pct_tf.vectors.word_vectors import MAX_WORDS
+from pct_tf.word_vectors.alignment import ALIGNERS, AlignmentSettings, align
+from pct_tf.word_vectors.dictionary import read_dictionary
+from pct_tf.word_vectors.procrustes import REFINEMENTS
+from pct_tf.word_vectors.rcsls import STEPS
+from pct_tf.word_vectors.retrieval import evaluate_retrieval
+from pct_tf.word_vectors.skipgram import SkipGramSettings, train_vectors
+from pct_tf.word_vectors.vector_files import check_destination, read_vectors, write_vectors
+from pct_tf.word_vectors.vectors import MAX_WORDS
 
 SKIP_GRAM_HELP = {
     "dimension": "numbers in a vector",

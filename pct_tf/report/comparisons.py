@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pct_tf.analysis.statistics import interval_with_seeds, paired_bootstrap, paired_t_test, welch_t_test
 from pct_tf.report import counterparts
+from pct_tf.report.statistics import interval_with_seeds, paired_bootstrap, paired_t_test, welch_t_test
 from pct_tf.report.systems import System
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from pct_tf.analysis.origins import describe_origin, leak_warning
-from pct_tf.analysis.published import PAPERS, PublishedRow, published_rows
-from pct_tf.analysis.record import Result, RunSummary
-from pct_tf.settings.method import METHODS
+from pct_tf.analysis import PAPERS, PublishedRow, published_rows
+from pct_tf.report.origins import describe_origin, leak_warning
+from pct_tf.report.result_types import Result, RunSummary
+from pct_tf.tasks.method import METHODS
 
 FEWSHOT_PRESET = "fewshot"
 # Two readings of the paper's few-shot PCT. Where both are present, the first is the default baseline.
@@ -28,7 +28,7 @@ _TEST_VARIANTS = {
     ("dp", "own"): "own templates",
 }
 # Readers drop pairs without a gold label, which SNLI's official count includes.
-_WHOLE_SHARE = 0.99
+WHOLE_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def partly_trained(result: Result) -> bool:
     data = run.get("data") or {}
     whole = (run.get("shots") or 0) * len(result["labels"]) or data.get("official_train_rows")
     if whole and data.get("train_rows") is not None:
-        return bool(data["train_rows"] < _WHOLE_SHARE * whole)
+        return bool(data["train_rows"] < WHOLE_SHARE * whole)
     return bool((run.get("changed") or {}).get("max_train"))
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pct_tf.analysis.terminal import one_line
 from pct_tf.errors import import_extra
+from pct_tf.report.terminal import one_line
 
 # Okabe and Ito's palette, less its yellow, which is faint on white. A series takes a marker with its colour.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#E69F00", "#CC79A7", "#56B4E9")

@@ -6,10 +6,10 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 
-from pct_tf.analysis.terminal import align, one_line
 from pct_tf.report.sections import Report, Section
 from pct_tf.report.systems import System
 from pct_tf.report.tables import TextTable, section_tables, system_notes
+from pct_tf.report.terminal import align, one_line
 
 # How a later report knows these files for its own.
 SIGNATURE = "Written by pct report"

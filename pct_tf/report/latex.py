@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from pct_tf.analysis.terminal import one_line
 from pct_tf.report.formats import SIGNATURE, styled_rows
 from pct_tf.report.sections import Report
 from pct_tf.report.tables import TextTable, section_tables
+from pct_tf.report.terminal import one_line
 
 # A float cannot break across pages, so a longer table goes on in another.
 ROWS_A_FLOAT = 32

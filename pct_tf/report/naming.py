@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pct_tf.analysis.record import RunSummary
 from pct_tf.report import counterparts
+from pct_tf.report.result_types import RunSummary
 from pct_tf.report.systems import System
 
 _METHODS = {"cloze": "cloze", "bilstm": "BiLSTM", "attention": "attention", "nli": "NLI read-out"}

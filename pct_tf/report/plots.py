@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pct_tf.analysis.published import published_rows
-from pct_tf.analysis.results import is_loss
-from pct_tf.analysis.terminal import NO_LABEL_HEADING
+from pct_tf.analysis import published_rows
 from pct_tf.report.drawing import COLOURS, add_legend, new_figure, render, series_style, short, text_height, wrapped
+from pct_tf.report.results import is_loss
 from pct_tf.report.sections import Section
 from pct_tf.report.systems import System
+from pct_tf.report.terminal import NO_LABEL_HEADING
 
 WIDTH = 11.0
 _SERIES_A_PANEL = 7

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pct_tf.analysis.record import Result
 from pct_tf.report import counterparts
 from pct_tf.report.naming import with_names
+from pct_tf.report.result_types import Result
 from pct_tf.report.systems import System, seed_of, settings_of
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pct_tf.analysis.record import Result
 from pct_tf.errors import InputError, unknown
 from pct_tf.report import counterparts
 from pct_tf.report.comparisons import Comparison, compare_systems
 from pct_tf.report.naming import renamed
 from pct_tf.report.pooling import gather_systems
+from pct_tf.report.result_types import Result
 from pct_tf.report.systems import System
 
 _DATASETS = {"xnli": "XNLI", "pawsx": "PAWS-X", "snli": "SNLI", "multinli": "MultiNLI"}

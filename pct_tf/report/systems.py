@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pct_tf.analysis.record import Result, RunSummary
-from pct_tf.analysis.results import pair_record
-from pct_tf.analysis.scoring import collapsed_groups, mean_of_known
-from pct_tf.analysis.statistics import accuracy_interval, interval_with_seeds, resampled_means
 from pct_tf.report import counterparts
 from pct_tf.report.counterparts import Counterpart
-from pct_tf.settings.method import LEXICAL_METHODS
+from pct_tf.report.result_types import Result, RunSummary
+from pct_tf.report.results import pair_record
+from pct_tf.report.scoring import collapsed_groups, mean_of_known
+from pct_tf.report.statistics import accuracy_interval, interval_with_seeds, resampled_means
+from pct_tf.tasks.method import LEXICAL_METHODS
 
 
 @dataclass(frozen=True, eq=False)

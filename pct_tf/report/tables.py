@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from pct_tf.analysis.origins import NO_EQUAL
-from pct_tf.analysis.scoring import mean_of_known
-from pct_tf.analysis.statistics import REPLICATES
-from pct_tf.analysis.terminal import COLLAPSE_KEY, COLLAPSE_MARK, percent, percent_range
 from pct_tf.report.comparisons import Comparison
 from pct_tf.report.counterparts import tested_in
+from pct_tf.report.origins import NO_EQUAL
+from pct_tf.report.scoring import mean_of_known
 from pct_tf.report.sections import Section
+from pct_tf.report.statistics import REPLICATES
 from pct_tf.report.systems import System
+from pct_tf.report.terminal import COLLAPSE_KEY, COLLAPSE_MARK, percent, percent_range
 
 _DEVIATION_KEY = "± is the standard deviation over seeds."
 _RECALL_KEY = "The percentage of each label's pairs that were answered rightly."

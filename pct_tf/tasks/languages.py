@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import TypeVar
 
-from pct_tf.answering.steps import REGION_PATTERN, language_code
+from pct_tf.tasks.processing import REGION_PATTERN, language_code
 
 Value = TypeVar("Value")
 

@@ -7,6 +7,9 @@ from pct_tf.errors import unknown
 from pct_tf.tasks.template import Placeholder, Template
 
 DEFAULT_PROMPT = "default"
+# What NLI models and fact checkers call the labels of a supported and of a contradicted claim.
+SUPPORT = {"entailment", "entailed", "entails", "supported", "supports", "consistent"}
+CONTRADICTION = {"contradiction", "contradicted", "contradicts", "refuted", "refutes"}
 
 
 @dataclass(frozen=True)

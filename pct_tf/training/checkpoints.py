@@ -17,7 +17,6 @@ from safetensors.numpy import load_file, save_file
 
 from pct_tf.errors import DamagedFile, InputError
 from pct_tf.progress import notice
-from pct_tf.run.model_files import is_whole
 from pct_tf.storage import creating_folder, read_versioned_json, remove_folder, write_json
 
 # Version 2 adds `is_final`, `kept_logits` and `variables` to the state.
@@ -180,3 +179,18 @@ def _read(path: Path, variables: Sequence[Any]) -> None:
         raise InputError(
             f"the checkpoint {path} does not fit this model ({error}). Delete it to go without."
         ) from error
+
+
+def is_whole(path: Path, size: int = 1) -> bool:
+    """Whether a file is there, and neither empty nor cut short. `size` serves where its content cannot tell."""
+    try:
+        # safetensors calls a file missing whenever it cannot open it, and an unreadable one is not lost.
+        path.open("rb").close()
+        if path.suffix == ".safetensors":
+            return bool(safe_open(path, "numpy").keys())  # its header states its length
+        if path.suffix == ".json":
+            # A word-vector model's list of words is too large to parse here.
+            return path.read_bytes().rstrip().endswith(b"}")
+        return path.stat().st_size >= size
+    except (FileNotFoundError, SafetensorError):
+        return False

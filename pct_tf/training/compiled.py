@@ -5,24 +5,18 @@ On an accelerator, compiling a step takes about a minute, and a few-shot run the
 
 import dataclasses
 import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from pct_tf.cloze.pipeline import PairedQuestions, question_builder
-from pct_tf.devices.layout import Layout
-from pct_tf.devices.strategy import Devices
-from pct_tf.models.batching import batch_plan
-from pct_tf.models.classifier import Classifier
-from pct_tf.progress import muted_notices
-from pct_tf.run.families import transformer_setup
-from pct_tf.run.predictor import Predictor
-from pct_tf.settings.settings import Settings
+from pct_tf.tasks.settings import Settings
+from pct_tf.training.batching import Layout
+from pct_tf.training.classifier import Classifier, Output
 from pct_tf.training.optimizers import make_optimizer, schedule_shape
-from pct_tf.training.plan import RunPlan
+from pct_tf.training.predictor import Predictor
 from pct_tf.training.steps import TrainingStep
+from pct_tf.training.strategy import Devices
 
 
 class CompiledModel:
@@ -31,8 +25,8 @@ class CompiledModel:
         with devices.strategy.scope():
             classifier = build()
         self._model = classifier.model
-        self._prediction_functions: dict[str, Any] = {}
-        self.predictor = Predictor(classifier, devices, self._prediction_functions)
+        self._prediction_functions: dict[Output, Any] = {}
+        self.predictor: Predictor = classifier.predictor_class(classifier, devices, self._prediction_functions)
         self._step: TrainingStep | None = None
         self._optimizer: Any = None
         self._optimizer_state: list[tf.Variable] = []
@@ -47,7 +41,7 @@ class CompiledModel:
             weight.assign(first)
         self._model.reseed(classifier.model.seed)
         classifier.model = self._model  # type: ignore[misc]
-        self.predictor = Predictor(classifier, self.devices, self._prediction_functions)
+        self.predictor = classifier.predictor_class(classifier, self.devices, self._prediction_functions)
         gc.collect()
 
     def fresh_optimizer(
@@ -73,47 +67,3 @@ class CompiledModel:
             self._least_rows = dataset.element_spec["input_ids"].shape[1] or 0
         self._step = self._step or TrainingStep(self.devices.strategy, self._model, self.devices.uses_xla, uses_loop)
         return self._step.runner(dataset)
-
-
-@dataclasses.dataclass
-class _Group:
-    plans: Sequence[RunPlan]
-    model: CompiledModel | None = None
-
-
-_groups: dict[str | None, _Group] = {}
-
-
-@contextmanager
-def sharing_one_model(plans: Sequence[RunPlan]) -> Iterator[None]:
-    """Within the block, these runs of one `step_key` take turns on one model. Score each before the next trains."""
-    (key,) = {plan.step_key for plan in plans}
-    _groups[key] = _Group(plans)
-    try:
-        yield
-    finally:
-        del _groups[key]
-
-
-def model_for_run(plan: RunPlan, build: Callable[[], Classifier], devices: Devices) -> CompiledModel:
-    group = _groups.get(plan.step_key) if plan.step_key else None
-    if group is None:
-        return CompiledModel(build, devices)
-    if group.model is None:
-        # Packing a full-shot run's batches takes as long as compiling, so a run that needs more rows compiles again.
-        rows = [_rows_needed(each, devices) for each in group.plans if each.settings.shots]
-        group.model = CompiledModel(build, devices, max(rows, default=0))
-    else:
-        group.model.start_over(build)
-    return group.model
-
-
-def _rows_needed(plan: RunPlan, devices: Devices) -> int:
-    """Count the rows of tokens in the fullest batch of a run."""
-    with muted_notices():
-        pairs, setup = plan.load_data().train, transformer_setup(plan.task, plan.settings, None)
-        layout = devices.training_layout(plan.execution.accumulation or 1)
-        questions = PairedQuestions(
-            setup, question_builder(setup), pairs, batch_plan(plan.settings, len(pairs)), layout
-        )
-    return questions.spec["input_ids"].shape[1] or 0

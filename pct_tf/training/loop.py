@@ -1,33 +1,44 @@
 """The training loop: steps, history, dev scores and checkpoints."""
 
-import functools
 import math
+import signal
+import threading
 import time
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 from scipy.special import log_softmax
 
-from pct_tf.corpus.training_data import TrainingData
-from pct_tf.devices.runtime import peak_memory_gb
+from pct_tf.data.training_data import TrainingData
 from pct_tf.errors import InputError, option
-from pct_tf.models.batching import balancing_weights, batch_plan
-from pct_tf.models.classifier import HeldOut
-from pct_tf.nli.order import learned_share
-from pct_tf.progress import muted_notices, notice, progress_bar
-from pct_tf.run.folder import RunFolder
-from pct_tf.settings.settings import Execution, Settings
+from pct_tf.progress import notice, progress_bar
+from pct_tf.tasks.settings import Execution, Settings
+from pct_tf.training.batching import balancing_weights, batch_plan
 from pct_tf.training.checkpoints import Checkpoints, NotFiniteError, Progress
+from pct_tf.training.classifier import label_logits
 from pct_tf.training.compiled import CompiledModel
-from pct_tf.training.interruption import stop_requests
 from pct_tf.training.optimizers import current_rate
+from pct_tf.training.runtime import peak_memory_gb
 
 _HISTORY_ROWS = 500
 _STEPS_PER_CALL_ON_ACCELERATORS = 32
 # The plateau schedule halves the rate after this many epochs with no better dev loss, and ends at a hundredth of it.
 _PATIENCE, _DROP, _LOWEST_RATE = 3, 0.5, 0.01
+
+
+class TrainingFolder(Protocol):
+    """Where the trainer writes."""
+
+    path: Path
+    checkpoints: Path
+
+    def write_history(self, history: list[dict[str, float]]) -> None: ...
 
 
 class Trainer:
@@ -37,41 +48,39 @@ class Trainer:
         data: TrainingData,
         settings: Settings,
         execution: Execution,
-        folder: RunFolder,
-        earlier_pairs: int = 0,
+        folder: TrainingFolder,
+        before_scoring: Callable[[], object],
     ) -> None:
-        """The model has already learned from `earlier_pairs` pairs that are not among these."""
-        self.earlier_pairs = earlier_pairs
-        self.cross_validated: HeldOut | None = None
-        self.compiled, predictor, devices = compiled, compiled.predictor, compiled.devices
-        self.classifier = classifier = predictor.classifier
-        self.predictor, self.data, self.folder = predictor, data, folder
-        self.settings, self.execution, self.devices = settings, execution, devices
-        # Both are decided by the first weights, before any checkpoint's, so that a resumed run decides alike.
-        predictor.choose_order(data.train, functools.partial(self._compute, seen_before=True))
-        self._as_read = predictor.as_read(data.train) if settings.epochs else data.train
-        self._is_learned = False
+        """Restore the last checkpoint, if there is one. `before_scoring` sets the model's `fitted_variables`."""
+        self.compiled, self.predictor, self.devices = compiled, compiled.predictor, compiled.devices
+        self.classifier, model = self.predictor.classifier, self.predictor.classifier.model
+        self.data, self.folder, self.settings, self.execution = data, folder, settings, execution
+        self._before_scoring = before_scoring
         self.batches = batch_plan(settings, len(data.train))
-        trainable = classifier.model.trainable_variables if settings.epochs else []
-        self.weights = trainable + classifier.model.fitted_variables
+        trainable = model.trainable_variables if settings.epochs else []
+        self.weights = trainable + model.fitted_variables
         self.optimizer, optimizer_state = compiled.fresh_optimizer(settings, self.batches.steps, trainable)
         self.checkpoints = Checkpoints(folder.checkpoints, self.weights, optimizer_state, execution.keep_checkpoints)
         self.progress = self.checkpoints.restore_latest()
-        writes_events = execution.tensorboard and devices.is_chief
+        writes_events = execution.tensorboard and self.devices.is_chief
         self.events = tf.summary.create_file_writer(str(folder.path / "tensorboard")) if writes_events else None
 
-    def fit(self) -> Progress:
-        """Train from the last checkpoint to the end, and leave the weights that the recipe keeps in the model."""
+    def fit(self, pairs: pd.DataFrame | None, scores_start: bool = False) -> Progress:
+        """Train on `pairs` to the end, and leave the weights that the recipe keeps in the model. None takes no step.
+
+        With `scores_start`, the model as it stands is epoch 0, and is kept unless a later epoch beats it.
+        """
         progress = self.progress
         if progress.step:
             notice(f"resuming at step {progress.step:,} of {self.batches.steps:,}.")
         if self.devices.is_chief:
             self.checkpoints.prune(progress)
         try:
-            if not progress.step:
-                self._prefit()
-            if not self._finished():
-                self._steps()
+            if scores_start:
+                scores = {} if self.data.dev is None else self._score_dev(self.data.dev)
+                progress.history.append({"step": 0, "epoch": 0, **scores})
+            if pairs is not None and not self._finished():
+                self._steps(pairs)
             elif progress.unlogged:  # it stopped between its last step and the scoring
                 self._log()
             if not all(np.isfinite(tf.reduce_sum(weight)) for weight in self.weights):
@@ -99,34 +108,13 @@ class Trainer:
             )
         return progress
 
-    def held_out(self) -> HeldOut | None:
-        """After `fit`, the kept weights' answers for pairs that they have not learned from, if there are any."""
-        if self.data.dev is not None and self.progress.kept_logits:
-            return HeldOut(self.data.dev, np.array(self.progress.kept_logits))
-        return None if self.settings.epochs else self.cross_validated
-
-    def _prefit(self) -> None:
-        """A model that can answer before its first step is epoch 0, and is kept unless a later epoch beats it."""
-        compute = functools.partial(self._compute, seen_before=self.settings.epochs > 0)
-        self.cross_validated = self.classifier.prefit(self.data.train, compute, self.earlier_pairs)
-        if self.cross_validated:
-            scores = {} if self.data.dev is None else self._score_dev(self.data.dev)
-            self.progress.history.append({"step": 0, "epoch": 0, **scores})
-            learned = learned_share(self.cross_validated.logits, self.cross_validated.pairs["label"].to_numpy())
-            self._is_learned = self.settings.epochs > 0 and learned >= (self.settings.fine_tune_below or math.inf)
-        if self._is_learned:
-            notice(
-                "the read-out has learned these pairs well, so the model is not fine-tuned, which could harm other "
-                f"languages. To fine-tune it, pass {option('epochs', self.settings.epochs)}."
-            )
-
-    def _steps(self) -> None:
+    def _steps(self, pairs: pd.DataFrame) -> None:
         progress, execution = self.progress, self.execution
         if self.devices.is_chief:
             self.checkpoints.reserve()
         per_call = execution.steps_per_call or (1 if self.devices.kind == "cpu" else _STEPS_PER_CALL_ON_ACCELERATORS)
         layout = self.compiled.training_layout(execution.accumulation or 1)
-        dataset = self.classifier.training_dataset(self._as_read, self.batches, layout, progress.step)
+        dataset = self.classifier.training_dataset(pairs, self.batches, layout, progress.step)
         run_steps = self.compiled.step_runner(dataset, uses_loop=per_call > 1)
         periods = [self.batches.steps_per_epoch, *filter(None, [execution.checkpoint_every])]
         last_checkpoint = clock = time.monotonic()
@@ -169,7 +157,7 @@ class Trainer:
     def _finished(self) -> bool:
         if self.settings.schedule == "plateau" and self._rate() < _LOWEST_RATE * self.settings.learning_rate:
             return True
-        return self._is_learned or self.progress.step >= self.batches.steps
+        return self.progress.step >= self.batches.steps
 
     def _rate(self) -> float:
         return current_rate(self.optimizer, self.progress.step - 1)
@@ -187,7 +175,7 @@ class Trainer:
         }
         row |= {name: float(np.mean([each[name] for each in progress.unlogged])) for name in progress.unlogged[0]}
         if ends_epoch and (self.data.dev is not None or self._finished()):
-            self.classifier.refit(self.data.train, functools.partial(self._compute, seen_before=True))
+            self._before_scoring()
         if ends_epoch and self.data.dev is not None:
             row |= self._score_dev(self.data.dev)
         progress.history.append(row)
@@ -200,19 +188,10 @@ class Trainer:
                     tf.summary.scalar(name, row[name])
             self.events.flush()
 
-    def _compute(self, output: str, pairs: pd.DataFrame, seen_before: bool) -> np.ndarray:
-        """Run the model on some pairs. Notices about them, such as how many were cut, come only the first time."""
-        self.classifier.announce()
-        with progress_bar("reading pairs", total=len(pairs), unit="pair", leave=False) as bar:
-            values = self.predictor.compute(output, pairs, bar.update)
-        with muted_notices() if seen_before else nullcontext():
-            self.classifier.announce()
-        return values
-
     def _score_dev(self, dev: pd.DataFrame) -> dict[str, float]:
         """Score the dev pairs, keep the weights if they are the best yet, and lower the rate on a plateau."""
         progress, labels = self.progress, dev["label"].to_numpy()
-        logits = self._compute("label_logits", dev, seen_before=progress.lowest_dev_loss is not None)
+        logits = self.predictor.compute_in_training(label_logits, dev, seen_before=progress.lowest_dev_loss is not None)
         weights = balancing_weights(labels) if self.settings.balance_labels else None
         accuracy = float(np.average(logits.argmax(1) == labels, weights=weights))
         loss = float(np.average(-log_softmax(logits, axis=1)[np.arange(len(dev)), labels], weights=weights))
@@ -233,3 +212,23 @@ class Trainer:
             self.optimizer.learning_rate.assign(self._rate() * _DROP)
             progress.epochs_without_gain = 0
         return {"dev_accuracy": accuracy, "dev_loss": loss, "dev_labels_used": len(np.unique(logits.argmax(1)))}
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """Yield an event that the first signal sets. A second signal stops at once."""
+    requested = threading.Event()
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if requested.is_set():
+            raise KeyboardInterrupt
+        requested.set()
+        notice("stopping after a checkpoint. Interrupt again to stop at once.")
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
+    try:
+        yield requested
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

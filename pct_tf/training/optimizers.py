@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from pct_tf.settings.settings import Settings
+from pct_tf.tasks.settings import Settings
 
 _OPTIMIZERS = {
     "adam": keras.optimizers.legacy.Adam,

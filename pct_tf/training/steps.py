@@ -5,24 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from pct_tf.models.pair_model import PairModel, Tensors
-
-
-def distribute(strategy: Any, dataset: tf.data.Dataset) -> Any:
-    """Give each replica its parts of every batch. Each worker builds whole batches, and keeps its own share."""
-    replicas = strategy.num_replicas_in_sync
-
-    def of_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
-        local = replicas // context.num_input_pipelines
-        first = context.input_pipeline_id * local
-
-        def shares(batch: Tensors) -> Tensors:
-            return {name: tf.stack(tf.split(values, replicas)[first : first + local]) for name, values in batch.items()}
-
-        # Endless, so that tf.distribute adds no handling of a partial last batch, whose shapes a TPU cannot fix.
-        return dataset.map(tf.autograph.experimental.do_not_convert(shares)).unbatch().repeat().prefetch(2 * local)
-
-    return strategy.distribute_datasets_from_function(of_worker)
+from pct_tf.training.datasets import distribute
+from pct_tf.training.pair_model import PairModel
+from pct_tf.training.runtime import exact_float32
 
 
 class TrainingStep:
@@ -34,9 +19,8 @@ class TrainingStep:
         train_step = model.train_step
         if uses_xla and strategy.num_replicas_in_sync == 1:
             train_step = tf.function(train_step, jit_compile=True, autograph=False)
-        elif uses_xla:
-            # Replicas exchange gradients outside XLA, so the update is left out.
-            model.batch_gradients = tf.function(model.batch_gradients, jit_compile=True, autograph=False)  # type: ignore[method-assign]
+        # Replicas exchange gradients outside XLA, so with several the update is left out.
+        model.compiles_gradients = uses_xla and strategy.num_replicas_in_sync > 1
 
         def step(batches: Any) -> None:
             strategy.run(tf.autograph.experimental.do_not_convert(train_step), args=(next(batches),))
@@ -57,10 +41,11 @@ class TrainingStep:
         def run(count: int) -> dict[str, float]:
             self._uses_loop = self._uses_loop or count > 1
             self._model.reset_metrics()
-            if self._uses_loop:
-                self._several_steps(iterator, tf.constant(count))
-            else:
-                self._one_step(iterator)
+            with exact_float32():
+                if self._uses_loop:
+                    self._several_steps(iterator, tf.constant(count))
+                else:
+                    self._one_step(iterator)
             return {metric.name: float(metric.result()) for metric in self._model.metrics}
 
         return run

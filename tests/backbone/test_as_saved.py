@@ -5,10 +5,11 @@ import pytest
 
 import pct_tf
 from pct_tf.backbone.pretrained import Pretrained
-from pct_tf.cloze.pipeline import question_builder
-from pct_tf.cloze.setup import make_setup
-from pct_tf.run.evaluation import Request
-from pct_tf.settings.settings import NLI_MODEL, Settings
+from pct_tf.pct.pipeline import question_builder
+from pct_tf.pct.questions import make_setup
+from pct_tf.runs.evaluation import Request
+from pct_tf.tasks.settings import NLI_MODEL, Settings
+from pct_tf.training.classifier import label_logits
 from tests import processes, tiny
 
 KINDS = ("xlm-roberta", "deberta-v2")
@@ -47,7 +48,7 @@ def in_pytorch(python, jobs):
 
 def largest_gap(run, pairs, theirs):
     expected = [[each[label] for label in run.labels] for each in theirs["logits"]]
-    return np.abs(run._trained.compute("label_logits", pairs) - expected).max()
+    return np.abs(run._trained.compute(label_logits, pairs).values - expected).max()
 
 
 @pytest.fixture(scope="module")

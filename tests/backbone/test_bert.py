@@ -11,11 +11,11 @@ from transformers import BertTokenizerFast
 import pct_tf
 from pct_tf.backbone.pretrained import Pretrained, load_tokenizer
 from pct_tf.backbone.weights import load_backbone
-from pct_tf.cloze.pipeline import build_questions, question_builder
-from pct_tf.cloze.setup import make_setup
-from pct_tf.run.evaluation import Request
-from pct_tf.settings.settings import Settings
-from pct_tf.tasks import LabelWord
+from pct_tf.pct.pipeline import build_questions, question_builder
+from pct_tf.pct.questions import make_setup
+from pct_tf.runs.evaluation import Request
+from pct_tf.tasks.settings import Settings
+from pct_tf.tasks.task import LabelWord
 from tests import processes, tiny
 
 MBERT = "google-bert/bert-base-multilingual-cased"

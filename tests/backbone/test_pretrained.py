@@ -9,8 +9,8 @@ from safetensors.numpy import load_file, save_file
 from pct_tf import InputError
 from pct_tf.backbone.pretrained import Pretrained
 from pct_tf.backbone.weights import by_torch_name, load_backbone, torch_weights
-from pct_tf.run.families import prepare_classifier
-from pct_tf.settings.settings import Settings
+from pct_tf.runs.families import prepare_classifier
+from pct_tf.tasks.settings import Settings
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_missing_weights_are_named(copy, dropped, message):
         ({"model_type": "t5"}, "is a 't5' model"),
         ({"intermediate_size": 9}, "has shape"),
         ({"vocab_size": 9}, "more pieces than"),
-        ({"hidden_act": "relu"}, "hidden_act"),
+        ({"is_decoder": True}, "is_decoder"),
     ],
 )
 def test_another_architecture_is_refused(copy, change, message):

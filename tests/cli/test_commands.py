@@ -11,8 +11,8 @@ import pytest
 import pct_tf
 from pct_tf.backbone.pretrained import load_tokenizer
 from pct_tf.cli.main import COMMANDS, main
-from pct_tf.cloze.task_tools import new_task_text
-from pct_tf.tasks import load_task
+from pct_tf.own_task.task_tools import new_task_text
+from pct_tf.tasks.task_file import load_task
 from tests import processes, tiny
 
 NO_TENSORFLOW = "sys.modules['tensorflow'] = None"

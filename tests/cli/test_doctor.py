@@ -3,9 +3,9 @@ import re
 import pytest
 
 from pct_tf.cli.main import main
-from pct_tf.run.predictor import Predictor
-from pct_tf.training import trial
+from pct_tf.runs import trial
 from pct_tf.training.checkpoints import Checkpoints
+from pct_tf.training.predictor import Predictor
 
 
 def test_it_tries_a_tiny_model_and_then_times_the_preset(tiny_model, capsys):

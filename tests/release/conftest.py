@@ -9,7 +9,7 @@ import pytest
 
 from tests.processes import CHECKOUT
 from tests.release.stored import Stored
-from tests.release.versions import RELEASE, SECOND_RELEASE, Version
+from tests.release.versions import RELEASE, SECOND_RELEASE, THIRD_RELEASE, Version
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +45,11 @@ def release(environment, tmp_path_factory):
 @pytest.fixture(scope="session")
 def second_release(environment, tmp_path_factory):
     yield from checked_out(SECOND_RELEASE, environment, tmp_path_factory.mktemp("second-release"))
+
+
+@pytest.fixture(scope="session")
+def third_release(environment, tmp_path_factory):
+    yield from checked_out(THIRD_RELEASE, environment, tmp_path_factory.mktemp("third-release"))
 
 
 @pytest.fixture(scope="session")

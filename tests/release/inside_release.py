@@ -7,10 +7,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+from tests.lexical import made_up
+
 from pct_tf.tasks import load_task
 from pct_tf.training import checkpoints, grid
 from tests import tiny
-from tests.lexical import made_up
 
 
 def write_inputs():

@@ -11,7 +11,7 @@ import inspect, pct_tf
 
 public = {name: getattr(pct_tf, name) for name in pct_tf.__all__ if name != "InputError"}
 public["PCTModel.from_pretrained"] = pct_tf.PCTModel.from_pretrained
-public |= {kind.__name__: kind for kind in pct_tf.PCTModel.__mro__ if kind.__name__ == "MaskedLMModel"}
+public |= {kind.__name__: kind for kind in pct_tf.PCTModel.__mro__ if kind.__name__ == "TransformerModel"}
 run = pct_tf.load(run)
 public |= {f"run.{name}": getattr(run, name) for name in ("predict", "evaluate", "calibrate", "export")}
 answer = {
@@ -43,9 +43,9 @@ def in_docs(release, pattern):
     return {word for page in pages for word in re.findall(pattern, page.read_text("utf-8"))}
 
 
-def test_every_flag_that_the_docs_show_is_still_there(second_release, present, tmp_path):
-    shown = in_docs(second_release, r"--[a-z][\w-]*")
-    before, now = (set(version.python(tmp_path, HELP)) for version in (second_release, present))
+def test_every_flag_that_the_docs_show_is_still_there(third_release, present, tmp_path):
+    shown = in_docs(third_release, r"--[a-z][\w-]*")
+    before, now = (set(version.python(tmp_path, HELP)) for version in (third_release, present))
     assert len(shown & before) > 80
     assert shown & before <= now
 
@@ -61,7 +61,7 @@ def test_every_call_of_a_public_function_still_binds(stored, release, present, t
     for function, old in before.items():
         new, by_place = now[function], names(old, "POSITIONAL_OR_KEYWORD")
         assert names(new, "POSITIONAL_OR_KEYWORD")[: len(by_place)] == by_place, function
-        passed_on = names(now["MaskedLMModel"], *named) if function == "PCTModel" else []
+        passed_on = names(now["TransformerModel"], *named) if function == "PCTModel" else []
         assert set(names(old, *named)) & shown <= {*names(new, *named), *passed_on}, function
         assert set(names(new, *named, required=True)) <= set(names(old, *named, required=True)), function
         assert names(new, "VAR_KEYWORD") or not names(old, "VAR_KEYWORD"), function

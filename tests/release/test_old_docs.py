@@ -1,13 +1,12 @@
 """The programs of the release's README and docs run as they are written there, on the tiny model and data."""
 
 import json
-import re
 import shlex
 import shutil
 
-import httpx
 import pytest
 
+from tests.release.programs import check_request, programs
 from tests.release.stored import RUNS
 
 pytestmark = pytest.mark.slow
@@ -27,40 +26,11 @@ PAGES = {
 # These need the network, or PyTorch and the real model, so they are only parsed.
 NOT_RUN = ("pct data fetch", "python experiments/benchmark.py")
 
-_PROGRAM = re.compile(
-    r"^```(?P<language>python|toml)\n(?P<block>.*?)^```"
-    r"|^    (?P<curl>curl .*?}')$"
-    r"|^    (?P<command>(?:pct |python experiments/)[^\n]*)"
-    r"|^\|[^|\n]*\| `(?P<cell>pct export [^`]*)` \|$",
-    re.MULTILINE | re.DOTALL,
-)
-
-
-def programs(text):
-    """A page's programs in order, each as its kind and its text."""
-    text = re.sub(r"\\\n *", "", text)
-    for name, value in re.findall(r'^    ([A-Z]+)="(.*?)"', text, re.MULTILINE | re.DOTALL):
-        text = text.replace(f"${name}", " ".join(value.split()))
-    for found in _PROGRAM.finditer(text):
-        if found["block"]:
-            yield found["language"], found["block"]
-        else:
-            yield "curl" if found["curl"] else "command", found["curl"] or found["command"] or found["cell"]
-
-
-def check_request(present, folder, serve, curl):
-    _, written, _, body = shlex.split(curl)
-    with present.serving(folder, serve) as address:
-        url = httpx.URL(written).copy_with(port=httpx.URL(address).port)
-        response = httpx.post(url, content=body, trust_env=False, timeout=120)
-    (prediction,) = response.raise_for_status().json()["predictions"]
-    assert prediction["label"] and sum(prediction["probabilities"]) == pytest.approx(1, abs=1e-5)
-
 
 @pytest.mark.parametrize("page", PAGES)
 def test_a_pages_programs_run(page, stored, release, present, folder):
     count, runs = PAGES[page]
-    steps = list(programs((release.checkout / page).read_text("utf-8")))
+    steps = [each for each in programs((release.checkout / page).read_text("utf-8")) if each[0] != "csv"]
     assert len(steps) == count
     shutil.copytree(release.checkout / "experiments/results", folder / "experiments/results")
     for path, name in runs.items():

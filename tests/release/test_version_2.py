@@ -7,7 +7,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from pct_tf.run.folder import RunFolder
+from pct_tf.runs.folder import RunFolder
 from tests import tiny
 from tests.release.stored import NO_DROPOUT
 from tests.release.test_stored_runs import assert_holds, files, json_lines

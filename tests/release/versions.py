@@ -7,8 +7,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-# The commits that wrote format versions 1 and 2.
-RELEASE, SECOND_RELEASE = "c26f20b", "3c7ab50"
+# The commits of the three releases.
+RELEASE, SECOND_RELEASE, THIRD_RELEASE = "c26f20b", "3c7ab50", "539aae9"
 
 
 class Version:

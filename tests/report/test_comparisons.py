@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pct_tf.analysis import read_results
-from pct_tf.analysis.statistics import interval_with_seeds
 from pct_tf.errors import InputError
-from pct_tf.report import build_report, format_report
 from pct_tf.report.comparisons import compare
-from pct_tf.report.formats import format_comparisons_csv
+from pct_tf.report.formats import format_comparisons_csv, format_report
 from pct_tf.report.plots import PLOTS
+from pct_tf.report.results import read_results
+from pct_tf.report.sections import build_report
+from pct_tf.report.statistics import interval_with_seeds
 from tests.processes import CHECKOUT
 
 

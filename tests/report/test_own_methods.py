@@ -2,8 +2,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pct_tf.report import build_report, format_report
+from pct_tf.report.formats import format_report
 from pct_tf.report.plots import loss_terms
+from pct_tf.report.sections import build_report
 
 
 def own(name="js", kind="JSModel", **settings):

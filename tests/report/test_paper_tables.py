@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 from scipy import stats
 
-from pct_tf.analysis import read_results
-from pct_tf.report import build_report, format_latex, format_report
-from pct_tf.report.formats import format_comparisons_csv
+from pct_tf.report.formats import format_comparisons_csv, format_report
+from pct_tf.report.latex import format_latex
+from pct_tf.report.results import read_results
+from pct_tf.report.sections import build_report
 from pct_tf.report.tables import section_tables
 
 RESULTS = Path(__file__).parents[2] / "experiments/results"

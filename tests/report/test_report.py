@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pct_tf.analysis import read_results, write_result
 from pct_tf.errors import InputError
-from pct_tf.report import build_report, format_report
+from pct_tf.report.formats import format_report
+from pct_tf.report.results import read_results, write_result
+from pct_tf.report.sections import build_report
 from pct_tf.report.tables import section_tables
 
 FULL = {"shots": None, "preset": "paper-fullshot"}

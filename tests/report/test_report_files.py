@@ -8,12 +8,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pct_tf.analysis import write_result
 from pct_tf.cli.main import main
 from pct_tf.errors import InputError
-from pct_tf.report import build_report, format_latex, format_markdown, format_report, write_report
-from pct_tf.report.formats import format_scores_csv
+from pct_tf.report.files import write_report
+from pct_tf.report.formats import format_markdown, format_report, format_scores_csv
+from pct_tf.report.latex import format_latex
 from pct_tf.report.plots import dev_curves
+from pct_tf.report.results import write_result
+from pct_tf.report.sections import build_report
 
 MARKUP = "<script>a</script> | *b* [c](d) \\input{e} $_^$ 5% & #\n\x1b[2J"
 

@@ -3,8 +3,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from pct_tf.errors import InputError
-from pct_tf.report import plot_mask_states
-from pct_tf.report.tsne import language_mixing
+from pct_tf.report.tsne import language_mixing, plot_mask_states
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,10 @@
 import pytest
 
 from pct_tf import InputError
-from pct_tf.tasks import LabelWord, Placeholder, Template, load_task, normalize_language, task_to_toml
-from pct_tf.tasks.languages import by_language
+from pct_tf.tasks.languages import by_language, normalize_language
+from pct_tf.tasks.task import LabelWord
+from pct_tf.tasks.task_file import load_task, task_to_toml
+from pct_tf.tasks.template import Placeholder, Template
 
 OWN = """
 labels = ["sì", "no"]

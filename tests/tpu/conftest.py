@@ -7,7 +7,7 @@ import sysconfig
 
 import pytest
 
-from pct_tf.devices.runtime import library_versions
+from pct_tf.training.runtime import library_versions
 from tests.installing import call
 from tests.processes import CHECKOUT
 

@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 import pct_tf
-from pct_tf.devices.strategy import start_devices
-from pct_tf.settings.method import METHODS
+from pct_tf.tasks.method import METHODS
+from pct_tf.training.strategy import start_devices
 from tests import tiny
-from tests.lexical import made_up
 from tests.tpu import stand_in
+from tests.word_vectors import made_up
 
 # A method's own name gives it its default recipe for few pairs.
 RUNS = {name: {"method": name} for name in METHODS} | {

@@ -49,7 +49,7 @@ class _Machine(importlib.abc.MetaPathFinder):
         self.pci, self.library = folder / "pci", str(folder / "libtpu")
 
     def find_spec(self, name, path, target=None):
-        loader = {"tensorflow": self.load_tensorflow, "pct_tf.devices.detection": self.load_detection}.get(name)
+        loader = {"tensorflow": self.load_tensorflow, "pct_tf.training.detection": self.load_detection}.get(name)
         if loader is None:
             return None
         spec = importlib.machinery.PathFinder.find_spec(name, path)

@@ -9,12 +9,12 @@ import pytest
 import tensorflow as tf
 
 import pct_tf
-from pct_tf.training.steps import distribute
+from pct_tf.training.datasets import distribute
 from tests import processes, tiny
 
 # Trains with the command's flags, and then scores PAIRS in the same process, on the same devices.
 THEN_EVALUATE = """
-from pct_tf.devices.runtime import start_tensorflow
+from pct_tf.training.runtime import start_tensorflow
 start_tensorflow()
 import tensorflow as tf
 cpu = tf.config.list_physical_devices("CPU")[0]

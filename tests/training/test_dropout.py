@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 
 import pct_tf
-from pct_tf.models.dropout import Dropout, drop
+from pct_tf.training.dropout import Dropout, drop
 from tests import tiny
-from tests.lexical import made_up
+from tests.word_vectors import made_up
 
 
 def dropout(rate, seed=1, step=2, pairs=999):

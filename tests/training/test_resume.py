@@ -17,7 +17,7 @@ from tests import processes, tiny
 # The process signals itself when the named function is called with a second argument that meets the condition.
 SIGNAL_AT = """
 import os
-from pct_tf.devices.runtime import start_tensorflow
+from pct_tf.training.runtime import start_tensorflow
 start_tensorflow()
 from pct_tf.training import {module} as module
 original = module.{name}
@@ -149,7 +149,9 @@ def test_no_step_is_lost_to_a_failure_after_the_last(
     folder = shutil.copytree(stopped_at_10, tmp_path / "run")
     with monkeypatch.context() as patch:
         patch.setattr(
-            "pct_tf.run.predictor.Predictor.compute" if failing == "scoring" else "pct_tf.cloze.transformer.save_file",
+            "pct_tf.training.predictor.Predictor.compute"
+            if failing == "scoring"
+            else "pct_tf.backbone.transformer_model.save_file",
             fail,
         )
         assert main([*command, "--out", str(folder)]) == 2

@@ -9,14 +9,14 @@ import pytest
 import tensorflow as tf
 
 import pct_tf
-from pct_tf.devices.strategy import start_devices
+from pct_tf.training.strategy import start_devices
 from tests import processes, tiny
 
 ROWS = tiny.labelled(tiny.make_pairs(21))
 OPTIONS = {"preset": "paper-fullshot", "batch_size": 8, "learning_rate": 0.001, "clip_norm": 1.0}
 # Two logical CPUs that TensorFlow is said to see as GPUs.
 TWO_GPUS = """
-from pct_tf.devices.runtime import start_tensorflow
+from pct_tf.training.runtime import start_tensorflow
 start_tensorflow()
 import tensorflow as tf
 (cpu,) = tf.config.list_physical_devices("CPU")
@@ -39,8 +39,8 @@ def test_one_gpu_compiles_the_whole_step_and_prediction_once_each(plain, tiny_mo
         patch.setattr(tf.config, "list_logical_devices", lambda kind: ["a GPU"])
         gpu = start_devices.__wrapped__("gpu")
     assert gpu == dataclasses.replace(gpu, kind="gpu", uses_xla=True)
-    monkeypatch.setattr("pct_tf.api.train.start_devices", lambda name: gpu)
-    monkeypatch.setattr("pct_tf.cloze.transformer.cpu_only", lambda: False)
+    monkeypatch.setattr("pct_tf.runs.train.start_devices", lambda name: gpu)
+    monkeypatch.setattr("pct_tf.backbone.transformer_model.cpu_only", lambda: False)
     compiled, function = {}, tf.function
 
     def recording(*arguments, **options):

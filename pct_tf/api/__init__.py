@@ -1,1 +1,0 @@
-"""The public Python functions. `pct_tf` gives their names."""

@@ -1,6 +1,0 @@
-"""The demo's pairs. All are model-written and model-labelled, and they are no benchmark."""
-
-from pathlib import Path
-
-TRAIN = Path(__file__).with_name("train.tsv")
-TEST = Path(__file__).with_name("test.tsv")

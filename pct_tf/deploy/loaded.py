@@ -1,0 +1,96 @@
+"""A version of an export in memory, with lists in and lists out. A LiteRT one needs no TensorFlow or pandas."""
+
+import hashlib
+import threading
+from pathlib import Path
+
+from pct_tf.deploy.folders import GRAPH, LITERT_MODEL, is_litert
+from pct_tf.deploy.manifest import read_manifest
+from pct_tf.deploy.signature_names import INPUTS, OUTPUTS, PREMISE_LANGUAGE, SIGNATURE, TWO_LANGUAGES, Columns
+from pct_tf.deploy.word_table import CODES_FILE, SCALES_FILE
+from pct_tf.errors import InputError, import_extra
+from pct_tf.tasks.processing import SENTENCEPIECE_FILE, WORDPIECE_FILE
+from pct_tf.training.aborts import explaining_abort
+from pct_tf.training.runtime import start_tensorflow, usable_cores
+
+# A call is a few rows of tokens, which is too little work to share among many threads.
+MOST_THREADS = 8
+_CHECKED = (LITERT_MODEL, CODES_FILE, SCALES_FILE, SENTENCEPIECE_FILE, WORDPIECE_FILE)
+
+
+def load_version(path: Path, threads: int | None = None) -> "LoadedModel | LoadedLiteRT":
+    return LoadedLiteRT(path, threads) if is_litert(path) else LoadedModel(path)
+
+
+def litert_digests(path: Path) -> dict[str, str]:
+    digests = {}
+    for each in filter(Path.is_file, (path / name for name in _CHECKED)):
+        with each.open("rb") as file:
+            digests[each.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digests
+
+
+class LoadedLiteRT:
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        self.manifest = read_manifest(path)
+        self.tensor_names = {name: name for name in (*INPUTS, *OUTPUTS)}
+        import_extra("ai_edge_litert", "litert")
+        way_out = "Copy the export again, or export the run again."
+        # LiteRT trusts its file, and a damaged one can end the process.
+        if litert_digests(path) != self.manifest.get("sha256"):
+            raise InputError(f"{path} cannot be loaded: its files are not those that were exported. {way_out}")
+        try:
+            # LiteRT logs its search for accelerators, and has no log level. A running server's log is left alone.
+            quiet = threading.current_thread() is threading.main_thread()
+            with explaining_abort("error: the process ended while LiteRT was loading.", hold_stderr=quiet):
+                from pct_tf.deploy.litert_predict import Model
+
+                self._model = Model(path, threads or min(usable_cores(), MOST_THREADS))
+                self._model.predict([("It rains.", "It is wet.", "")])
+        except (KeyError, RuntimeError, ValueError) as error:
+            raise InputError(f"{path} cannot be loaded ({error!r}). {way_out}") from error
+
+    def predict(self, columns: Columns) -> Columns:
+        answers = self._model.predict(list(zip(*(columns[name] for name in INPUTS), strict=True)))
+        return {name: [answer[name] for answer in answers] for name in OUTPUTS}
+
+
+class LoadedModel:
+    """A SavedModel."""
+
+    def __init__(self, path: Path) -> None:
+        self.manifest = read_manifest(path)
+        start_tensorflow()
+        import tensorflow as tf
+        from google.protobuf import message
+        from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+        try:
+            # Kept, since the signature holds its variables only weakly.
+            self._module = tf.saved_model.load(str(path))
+        except (tf.errors.OpError, message.DecodeError, OSError, IndexError, RuntimeError, ValueError) as error:
+            cause = str(error).strip().split("\n")[0]
+            raise InputError(f"{path} cannot be loaded ({cause}). Export the run again.") from error
+        signature = SavedModel.FromString((path / GRAPH).read_bytes()).meta_graphs[0].signature_def[SIGNATURE]
+        self.tensor_names = {name: tensor.name for name, tensor in {**signature.inputs, **signature.outputs}.items()}
+
+    def predict(self, columns: Columns) -> Columns:
+        """Give the outputs that this version has, with no filling among the passages."""
+        import tensorflow as tf
+
+        in_two = PREMISE_LANGUAGE in columns and TWO_LANGUAGES in self._module.signatures
+        try:
+            inputs = {name: tf.constant(columns[name], tf.string) for name in (*INPUTS, *[PREMISE_LANGUAGE] * in_two)}
+            outputs = self._module.signatures[TWO_LANGUAGES if in_two else SIGNATURE](**inputs)
+        except tf.errors.InvalidArgumentError as error:
+            # The graph refuses input by assertions, whose messages TensorFlow buries in a stack trace.
+            if not (refusal := error.message.partition("assertion failed: [")[2]):
+                raise
+            raise InputError(refusal.partition("]")[0] + ".") from error
+        as_lists = {
+            "label": lambda values: [label.decode() for label in values],
+            "probabilities": lambda values: values.astype(float).round(7).tolist(),
+            "cut": lambda values: values.tolist(),
+            "passages": lambda values: [spans[spans[:, 0] >= 0].tolist() for spans in values],
+        }
+        return {name: as_lists[name](outputs[name].numpy()) for name in OUTPUTS if name in outputs}

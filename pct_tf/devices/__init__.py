@@ -1,1 +1,0 @@
-"""Where to run: finding devices, starting TensorFlow, and its distribution strategy."""

@@ -1,0 +1,1 @@
+"""Checking a claim against a long text: sentences, the search for evidence, and the page that shows it."""

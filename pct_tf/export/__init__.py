@@ -1,1 +1,0 @@
-"""A run as a SavedModel, a LiteRT model or a Hugging Face model."""

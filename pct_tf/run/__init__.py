@@ -1,1 +1,0 @@
-"""A stored run, and what it answers: predictions, scores and calibration."""

@@ -1,0 +1,1 @@
+"""A run folder: planning and training it, opening it, and getting its predictions and scores."""

@@ -1,1 +1,0 @@
-"""What to run: settings, presets and methods. No TensorFlow."""

@@ -1,1 +1,0 @@
-"""Word vectors in NumPy: their files, skip-gram training, alignment and retrieval. No TensorFlow."""

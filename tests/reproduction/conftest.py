@@ -1,3 +1,0 @@
-from tests.analysis.conftest import make_table, result_of, xnli_languages
-
-__all__ = ["make_table", "result_of", "xnli_languages"]
