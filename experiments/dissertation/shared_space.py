@@ -2,7 +2,8 @@
 
 FOLDER/unaligned/LANGUAGE.vec   trained on that language's text
 FOLDER/ALIGNER/LANGUAGE.vec     mapped to the source language: a folder for `--vectors`
-FOLDER/ALIGNER/LANGUAGE.json    the fit, and its retrieval scores
+FOLDER/ALIGNER/LANGUAGE.json    the fit, and how well English words retrieve their translations
+FOLDER/merged.vec, mixed.vec    the two variants of Dalli's section 4.1, each one table for all languages
 """
 
 import shutil
@@ -11,6 +12,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from pct_tf.data.fetching import dictionary_path
 from pct_tf.errors import InputError
@@ -21,17 +24,13 @@ from pct_tf.word_vectors.dictionary import read_dictionary
 from pct_tf.word_vectors.retrieval import evaluate_retrieval
 from pct_tf.word_vectors.skipgram import SkipGramSettings, train_vectors
 from pct_tf.word_vectors.vector_files import read_vectors, write_vectors
+from pct_tf.word_vectors.vectors import WordVectors
 
 FORMAT_VERSION = 1
 
 
 def text_files(folder: Path, language: str) -> list[Path]:
-    paths = sorted(path for end in ("txt", "txt.gz") for path in folder.glob(f"[!.]*.{language}.{end}"))
-    if not paths:
-        raise InputError(
-            f"{folder} has no text in {language}. Put it there as NAME.{language}.txt or NAME.{language}.txt.gz."
-        )
-    return paths
+    return sorted(path for end in ("txt", "txt.gz") for path in folder.glob(f"[!.]*.{language}.{end}"))
 
 
 def claim(folder: Path, recipe: Mapping[str, Any]) -> None:
@@ -79,13 +78,20 @@ def align_languages(
         if path.exists() and path.with_suffix(".vec").exists():
             continue
         notice(f"aligning {language} by {settings.method}")
-        train, test = (
-            read_dictionary(dictionary_path(data_dir, language, source_language, part)) for part in ("train", "test")
-        )
+        train = read_dictionary(dictionary_path(data_dir, language, source_language, "train"))
+        test = read_dictionary(dictionary_path(data_dir, source_language, language, "test"))
         target = read_vectors(common)
         mapped, fit = align(read_vectors(files[language]), target, train, settings)
         write_vectors(mapped, path.with_suffix(".vec"))
         sizes = {"source_words": len(mapped), "target_words": len(target)}
-        retrieval = asdict(evaluate_retrieval(mapped, target, test))
+        # Among vectors of unit length, the nearest by cosine are the nearest by Euclidean distance.
+        retrieval = asdict(evaluate_retrieval(target, mapped, test))
         write_json(path, {"format_version": FORMAT_VERSION, **sizes, "fit": fit, "retrieval": retrieval})
     return {language: read_versioned_json(path, FORMAT_VERSION) for language, path in records.items()}
+
+
+def write_merged(files: Iterable[Path], out: Path) -> None:
+    """Append aligned tables into one. A word that two languages spell alike keeps the first one's vector."""
+    tables = list(map(read_vectors, files))
+    rows = {word: table.matrix[row] for table in reversed(tables) for word, row in table.rows.items()}
+    write_vectors(WordVectors(list(rows), np.stack(list(rows.values()))), out)

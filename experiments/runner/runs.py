@@ -16,7 +16,17 @@ from pct_tf.tasks.task_file import load_task
 from pct_tf.training.detection import fast_precision
 
 # The grid decides these, or they belong to the word-vector models.
-NOT_FLAGS = ("seed", "shots", "method", "continue_from", "corpus", "scenario", "vectors", "hidden_size")
+NOT_FLAGS = (
+    "seed",
+    "shots",
+    "method",
+    "continue_from",
+    "corpus",
+    "scenario",
+    "vectors",
+    "hidden_size",
+    "code_switching",
+)
 FEWSHOT_RECIPE = "authors-fewshot"
 # PCT's variants in Tables 5 and 6, by their names in published.toml: the end of a folder's name, and the settings.
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {

@@ -37,11 +37,11 @@ class Pretrained:
     _coming: dict[str, Future[np.ndarray]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
-    def locate(cls, name: str | Path) -> "Pretrained":
+    def locate(cls, name: str | Path, tokenizer: Tokenizer | None = None) -> "Pretrained":
         """A folder, or a hub name with an optional `@revision`, downloaded unless it is in the cache."""
         name = str(name)
         config = read_config(name)
-        architecture, tokenizer = ARCHITECTURES[config["model_type"]], load_tokenizer(name, config)
+        architecture, tokenizer = ARCHITECTURES[config["model_type"]], tokenizer or load_tokenizer(name, config)
         tensors: dict[str, tuple[Path, tuple[int, ...]]] = {}
         for path in _weight_files(name):
             try:

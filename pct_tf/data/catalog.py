@@ -8,6 +8,8 @@ SPLITS = ("train", "dev", "test")
 SHOTS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 MUSE_PARTS = {"train": "0-5000", "test": "5000-6500"}
 MUSE_LANGUAGES = ("fr", "es", "de", "el", "bg", "ru")
+# Russian is no language of the European Parliament.
+EUROPARL_LANGUAGES = ("en", "fr", "es", "de", "el", "bg")
 
 # Rows of a language, those without a label among them.
 OFFICIAL_ROWS = {
@@ -84,3 +86,14 @@ def few_shot_file(split: str, language: str, shots: int) -> Remote:
 def dictionary_file(source: str, target: str, part: str) -> Remote:
     name = f"{source}-{target}.{MUSE_PARTS[part]}.txt"
     return Remote(f"muse/{name}", f"https://dl.fbaipublicfiles.com/arrival/dictionaries/{name}")
+
+
+def fasttext_file(language: str) -> Remote:
+    name = f"wiki.{language}.align.vec"
+    return Remote(f"fasttext/{name}", f"https://dl.fbaipublicfiles.com/fasttext/vectors-aligned/{name}")
+
+
+def europarl_archive(language: str) -> Remote:
+    """Each archive holds a language beside English, and the French one has the most English."""
+    name = f"{'fr' if language == 'en' else language}-en.tgz"
+    return Remote(f"europarl/{name}", f"https://www.statmt.org/europarl/v7/{name}")

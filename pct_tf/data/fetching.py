@@ -1,5 +1,9 @@
 """Data sets by name: what each consists of, and getting what a data folder lacks."""
 
+import gzip
+import shutil
+import tarfile
+import zlib
 from pathlib import Path
 
 from pct_tf.data import catalog, locations
@@ -7,6 +11,7 @@ from pct_tf.data.catalog import Remote
 from pct_tf.data.download import download, file_hash
 from pct_tf.errors import InputError, Unavailable, unknown
 from pct_tf.progress import notice
+from pct_tf.storage import replacing
 from pct_tf.tasks.languages import normalize_language
 from pct_tf.tasks.task_file import load_task
 
@@ -18,6 +23,8 @@ DATA_SETS = {
     "multinli": "MultiNLI",
     "snli": "SNLI",
     "muse": f"MUSE dictionaries between English and {', '.join(catalog.MUSE_LANGUAGES)}",
+    "fasttext": "fastText's aligned Wikipedia vectors of English and those six languages, several GB each",
+    "europarl": f"Europarl 7 as plain text in {', '.join(catalog.EUROPARL_LANGUAGES)}",
 }
 
 
@@ -30,6 +37,8 @@ def fetch(name: str, data_dir: str | Path) -> list[Path]:
     if name not in DATA_SETS:
         raise unknown("data set", name, DATA_SETS)
     folder, paths = Path(data_dir).expanduser(), []
+    if name == "europarl":
+        return [europarl_text(folder, language) for language in catalog.EUROPARL_LANGUAGES]
     for remote in _remotes(name):
         if remote.on_hub and not (folder / remote.path).exists() and (folder / catalog.ARCHIVES[name].path).exists():
             remote = catalog.ARCHIVES[name]
@@ -69,6 +78,25 @@ def dictionary_path(data_dir: str | Path, source: str, target: str, part: str) -
     return obtain(catalog.dictionary_file(codes[0], codes[1], part), Path(data_dir).expanduser())
 
 
+def europarl_text(data_dir: Path, language: str) -> Path:
+    """Give the path of a language's Europarl, a sentence a line. If it is missing, fetch its archive and unpack it."""
+    if not (path := data_dir / "text" / f"europarl.{language}.txt.gz").exists():
+        archive = obtain(catalog.europarl_archive(language), data_dir)
+        path.parent.mkdir(exist_ok=True)
+        try:
+            with tarfile.open(archive) as members, replacing(path) as partial, gzip.open(partial, "wb", 1) as text:
+                # All names are read first, which finds an archive that was cut short.
+                (member,) = (
+                    each for each in members.getmembers() if each.isfile() and each.name.endswith(f"-en.{language}")
+                )
+                shutil.copyfileobj(members.extractfile(member), text)  # type: ignore[arg-type]
+        except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error, ValueError) as error:
+            raise InputError(
+                f"{archive} is damaged, or lacks the {language} text. Delete it and fetch again."
+            ) from error
+    return path
+
+
 def _remotes(name: str) -> list[Remote]:
     if name in catalog.HUB_FOLDERS:
         parts = [(language, split) for split in ("dev", "test") for language in benchmark_languages(name)]
@@ -76,6 +104,8 @@ def _remotes(name: str) -> list[Remote]:
     if name == "xnli-fewshot":
         sizes = [("en", shots) for shots in catalog.SHOTS] + [(code, 16) for code in benchmark_languages("xnli")[1:]]
         return [catalog.few_shot_file(split, *size) for split in ("train", "dev") for size in sizes]
+    if name == "fasttext":
+        return list(map(catalog.fasttext_file, ("en", *catalog.MUSE_LANGUAGES)))
     if name == "muse":
         directions = [pair for code in catalog.MUSE_LANGUAGES for pair in (("en", code), (code, "en"))]
         return [catalog.dictionary_file(*pair, part) for pair in directions for part in catalog.MUSE_PARTS]

@@ -22,7 +22,7 @@ from pct_tf.storage import check_format_version, write_json
 from pct_tf.tasks.settings import DEFAULT_MODEL, Settings
 from pct_tf.tasks.task_file import TaskSource, load_task
 from pct_tf.training.batching import PADDING_PAIR
-from pct_tf.training.datasets import for_replicas
+from pct_tf.training.datasets import distribute, for_replicas
 from pct_tf.training.dropout import Dropout
 from pct_tf.training.model_checks import overridden_methods, refuse_keras_3, trace_loss_terms
 from pct_tf.training.pair_model import Losses, PairModel, Tensors
@@ -206,13 +206,14 @@ class KerasAPI(TransformerModel):
             if self.setup:  # the prompt and the length that it is trained with are the ones to save
                 settings = replace(source.setup.settings, model=self.setup.settings.model)
                 self.setup = replace(source.setup, settings=settings, pretrained=self.setup.pretrained)
-        kwargs |= {name: self._distributable(kwargs[name]) for name in kwargs.keys() & {"validation_data"}}
-        return super().fit(self._distributable(x), *args, **kwargs)
+        if "validation_data" in kwargs:
+            kwargs["validation_data"] = self._distributed(kwargs["validation_data"], kwargs, "validation_steps")
+        return super().fit(self._distributed(x, kwargs, "steps_per_epoch"), *args, **kwargs)
 
     def evaluate(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         refuse_keras_3(*args, *kwargs.values())
         self._checked_sources(x)
-        return super().evaluate(self._distributable(x), *args, **kwargs)
+        return super().evaluate(self._distributed(x, kwargs, "steps"), *args, **kwargs)
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> np.ndarray:
         """Compute the label logits of a dataset of `make_dataset`, in the order of its pairs. [pairs, labels]"""
@@ -220,7 +221,7 @@ class KerasAPI(TransformerModel):
         for source in self._checked_sources(x):
             if self.setup and source.setup.prompt != self.setup.prompt:
                 notice("the dataset has other templates than the model. make_dataset(model=THE_MODEL) takes its own.")
-        logits, order = _in_order(*super().predict(self._distributable(x), *args, **kwargs))
+        logits, order = _in_order(*super().predict(self._distributed(x, kwargs, "steps"), *args, **kwargs))
         if order.any() and not np.array_equal(order, np.arange(len(order))):
             raise InputError("these shuffled batches are not one whole epoch. Make the dataset with training=False.")
         return logits
@@ -246,10 +247,16 @@ class KerasAPI(TransformerModel):
         measured = self.measure(label_losses, batch)
         return {name: measured[name] for name in ("loss", "accuracy")}
 
-    def _distributable(self, data: Any) -> Any:
-        if _sources(data):
-            return for_replicas(data, self.distribute_strategy.num_replicas_in_sync)
-        return dict(data) if isinstance(data, Mapping) else data  # Keras does not know a tokenizer's kind of dict
+    def _distributed(self, data: Any, options: dict[str, Any], steps: str) -> Any:
+        """Deal a dataset's micro-batches to the replicas ourselves, and set the option that counts its `steps`."""
+        strategy = self.distribute_strategy
+        if not _sources(data) or (
+            strategy.num_replicas_in_sync == 1 and not isinstance(strategy, tf.distribute.TPUStrategy)
+        ):
+            return dict(data) if isinstance(data, Mapping) else data  # Keras does not know a tokenizer's kind of dict
+        if options.get(steps) is None and data.cardinality() > 0:
+            options[steps] = int(data.cardinality())
+        return distribute(strategy, for_replicas(data, strategy.num_replicas_in_sync))
 
     def _checked_sources(self, data: Any) -> list[DatasetSource]:
         if isinstance(data, str | Path | list) or hasattr(data, "columns"):

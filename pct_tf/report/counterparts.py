@@ -50,6 +50,11 @@ def built_in_method(run: RunSummary) -> str | None:
     return None if run.get("own_method") else run.get("method")
 
 
+def is_matching(run: RunSummary) -> bool:
+    """Whether a word-vector run has our network, and not Dalli's."""
+    return bool((run.get("settings") or {}).get("matching"))
+
+
 def variants(result: Result) -> list[str]:
     """Name the paper's ablations and other variants that apply to a result."""
     run = result["run"]
@@ -210,6 +215,7 @@ def same_experiment(row: PublishedRow, result: Result) -> bool:
     if (
         built_in_method(run) is None
         or run.get("origin")
+        or is_matching(run)
         or ours != (row.method, row.model, row.shots, row.dataset, row.scenario)
     ):
         return False

@@ -58,6 +58,7 @@ def _series(system: System, several_models: bool, both_presets: bool) -> str:
     result, method = system.results[0], str(system.run.get("method") or "model")
     if counterparts.built_in_method(system.run):
         method = _METHODS.get(method, method.upper())
+        method = f"matching {method}" if counterparts.is_matching(system.run) else method
         if system.preset == counterparts.FEWSHOT_PRESET:
             method = "fewshot recipe" if method == "cloze" else f"{method}, fewshot recipe"
     origin = system.run.get("origin") or {}

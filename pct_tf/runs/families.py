@@ -16,7 +16,7 @@ from pct_tf.runs.model_files import files_digest
 from pct_tf.tasks.settings import DEFAULT_MODEL, Settings
 from pct_tf.tasks.task import Task
 from pct_tf.training.classifier import Classifier
-from pct_tf.word_vectors.stored import read_table_and_weights
+from pct_tf.word_vectors.stored import find_table
 
 
 def prepare_classifier(task: Task, settings: Settings, trained: Path | None) -> Callable[[], Classifier]:
@@ -25,12 +25,12 @@ def prepare_classifier(task: Task, settings: Settings, trained: Path | None) -> 
     `trained` is a folder that `Classifier.save` wrote; without it, the classifier starts from what `settings` name.
     """
     if settings.method.is_lexical:
-        table, weights = read_table_and_weights(task, settings, trained)
+        make_table, weights = find_table(task, settings, trained)
 
         def build_lexical() -> Classifier:
             from pct_tf.word_vectors.vector_classifier import LexicalClassifier
 
-            return LexicalClassifier(task, settings, table, weights)
+            return LexicalClassifier(task, settings, make_table(), weights)
 
         return build_lexical
     setup = transformer_setup(task, settings, trained)
@@ -86,10 +86,10 @@ def source_digests(settings: Settings, earlier: RunFolder | None) -> dict[str, s
     """Digest a local model or folder of vectors, since results know a folder only by its last name."""
     if earlier:
         return earlier.record().sources
-    name = "vectors" if settings.method.is_lexical else "model"
+    name = "vectors" if settings.method.is_lexical and settings.vectors else "model"
     folder = Path(settings.vectors or "" if name == "vectors" else checkpoint_of(settings.model))
     patterns = ("*.vec*",) if name == "vectors" else ("*.safetensors", "*.model")
-    files = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    files = [folder] if folder.is_file() else sorted(path for pattern in patterns for path in folder.glob(pattern))
     return {name: files_digest(files)} if files else {}
 
 

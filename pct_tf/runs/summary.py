@@ -23,7 +23,7 @@ def run_summary(folder: RunFolder) -> RunSummary:
         "task": task.name,
         "method": settings.method.name,
         "own_method": settings.method.to_record(),
-        "model": None if settings.method.is_lexical else values["model"],
+        "model": None if settings.method.is_lexical and settings.vectors else values["model"],
         "seed": settings.seed,
         "shots": settings.shots,
         "settings": values,

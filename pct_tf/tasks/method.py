@@ -126,7 +126,7 @@ METHODS = {
         ),
         *(
             Method(name, kind=name, fewshot_preset=name, fullshot_preset=name, description=description)
-            for name, description in (("bilstm", "a BiLSTM"), ("attention", "decomposable attention"))
+            for name, description in (("bilstm", "a BiLSTM"), ("attention", "attention over word vectors"))
         ),
     )
 }

@@ -8,7 +8,7 @@ from typing import Any
 from pct_tf.errors import InputError, option, unknown
 from pct_tf.tasks.edits import edited_keys, passes_over_edits
 from pct_tf.tasks.method import METHODS, as_method
-from pct_tf.tasks.settings import NLI_MODEL, Settings, from_mapping
+from pct_tf.tasks.settings import NLI_MODEL, PIECE_MODEL, Settings, from_mapping
 from pct_tf.tasks.task import Task
 
 # The paper has one recipe for its base model, with 12 layers, and another for its large ones, with 24.
@@ -25,8 +25,8 @@ _ZHAO = {
     "recut_batches": True,
 }
 _ZHAO_PROMPT = {**_ZHAO, "batch_size": 12, "l2": 0.01, "clip_norm": 1.0, "softmax": "labels"}
-_WORD_VECTORS = {"hidden_size": 200, "batch_size": 128, "schedule": "plateau", "keep": "best"}
-_BILSTM, _ATTENTION = ({**_WORD_VECTORS, "method": method} for method in ("bilstm", "attention"))
+_DALLI = {"model": PIECE_MODEL, "batch_size": 128, "schedule": "plateau", "keep": "best", "epochs": 1000}
+_MATCHING = {**_DALLI, "matching": True, "code_switching": 0.5, "schedule": "linear", "warmup": 0.03}
 _FROM_CLASSIFIER = {
     "batch_size": 16,
     "warmup": 0.1,
@@ -80,11 +80,11 @@ PRESETS: dict[str, Mapping[str, Any]] = {
         "dev_share": 0.15,
         "keep": "best",
     },
-    "bilstm": {**_BILSTM, "learning_rate": 2e-3, "epochs": 10},
-    "attention": {**_ATTENTION, "learning_rate": 1e-3, "epochs": 10},
+    "bilstm": {**_MATCHING, "method": "bilstm", "learning_rate": 1.5e-3, "epochs": 3},
+    "attention": {**_MATCHING, "method": "attention", "learning_rate": 1.5e-3, "epochs": 4},
     # Table 4.3 of the dissertation.
-    "dalli-bilstm": {**_BILSTM, "learning_rate": 0.01, "dropout": 0.5, "epochs": 1000},
-    "dalli-attention": {**_ATTENTION, "optimizer": "adagrad", "learning_rate": 0.1, "dropout": 0.3, "epochs": 1000},
+    "dalli-bilstm": {**_DALLI, "method": "bilstm", "learning_rate": 0.01, "dropout": 0.5},
+    "dalli-attention": {**_DALLI, "method": "attention", "optimizer": "adagrad", "learning_rate": 0.1, "dropout": 0.3},
 }
 # They describe the earlier run's data, not its model.
 _NOT_INHERITED = ("shots", "max_train", "train_languages", "corpus", "scenario", "hold_out", "fine_tune_below")
@@ -137,6 +137,10 @@ def resolve(task: Task, preset: str | None, overrides: Mapping[str, Any], earlie
         values["prompt"] = "default"
     if names_cloze and _templates(task, overrides.get("prompt", values["prompt"])) > 1:
         values["consistency_weight"] = 0.0
+    if overrides.get("vectors") or not method.is_lexical:
+        values["code_switching"] = 0.0
+    if overrides.get("schedule") == "plateau" and method.is_lexical:
+        values["warmup"] = 0.0
     settings = overridden(values, overrides)
     if method.has_mask and not task.has_prompt:
         raise InputError(
@@ -220,6 +224,10 @@ def sized_settings(recipe: Settings, pairs: int) -> dict[str, Any]:
         share = min(recipe.dev_share, _MOST_DEV_PAIRS / pairs)
         below = _HALF_LEARNED if pairs <= MOST_READ_OUT_PAIRS else None
         return {"epochs": _FINE_TUNING_EPOCHS, "dev_share": float(f"{share:.2g}"), "fine_tune_below": below}
+    if recipe.method.is_lexical and pairs * recipe.epochs < _UPDATES * recipe.batch_size:
+        # Small batches and more epochs, so that a small file still gets about so many updates.
+        batch_size = min(max(pairs * recipe.epochs // _UPDATES, 2 * _SMALL_BATCH), recipe.batch_size)
+        return {"batch_size": batch_size, "epochs": min(max(_UPDATES * batch_size // pairs, recipe.epochs), 20)}
     if recipe.method.is_lexical or not FEW_PAIRS < pairs <= MANY_PAIRS:
         return {}
     epochs = max(math.ceil(_UPDATES * _SMALL_BATCH / pairs), 2)

@@ -13,6 +13,7 @@ from pct_tf.tasks.method import METHODS, Method, as_method
 
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
 NLI_MODEL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
+PIECE_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # With fewer pairs of a language, their chance mix of labels outweighs the bias that is being measured.
 FEWEST_CALIBRATION_PAIRS = 20
 # Only presets need these, so they have no flag.
@@ -25,6 +26,7 @@ PRESET_ONLY = (
     "freeze_layers",
     "fit_match_share",
     "fine_tune_below",
+    "matching",
 )
 
 
@@ -77,7 +79,7 @@ class Settings:
     precision: str = _field("float32", "of the encoder's arithmetic", choices=("float32", "bfloat16", "float16"))
     auto_bfloat16: bool = _field(False, "take training steps in bfloat16 on devices where that is faster")
 
-    max_length: int = _field(128, "tokens in a question; for word-vector models, words in a sentence", least=8)
+    max_length: int = _field(128, "tokens in a question; for word-vector models, in a sentence", least=8)
     search: bool = _field(False, "search a long premise for the sentences that bear on the hypothesis; else cut it")
     order: str | None = _field(
         None, "nli: whether the two texts' order counts (default: as the pairs show)", choices=("matters", "free")
@@ -100,7 +102,11 @@ class Settings:
     )
 
     vectors: str | None = _field(
-        None, "word-vector models: a folder of aligned vectors, LANGUAGE.vec for each language"
+        None, "word-vector models: in place of the model's pieces, a folder of aligned LANGUAGE.vec files, or one file"
+    )
+    matching: bool = _field(False, "word-vector models: use our networks, which see how words match, and not Dalli's")
+    code_switching: float = _field(
+        0.0, "word-vector models: the share of training pieces that a similar piece replaces", least=0, most=1
     )
     hidden_size: int = _field(200, "word-vector models: units in each layer", least=1)
 
@@ -113,6 +119,8 @@ class Settings:
             raise InputError(f"{option('order', 'free')} is for the method nli, and this is {self.method.name}.")
         if self.schedule == "plateau" and self.warmup:
             raise InputError(f"the plateau schedule has no warm-up. Pass {option('warmup', 0)}.")
+        if self.code_switching and (self.vectors or not self.method.is_lexical):
+            raise InputError(f"{option('code_switching')} is for bilstm and attention, without {option('vectors')}.")
         if self.corpus and self.scenario:
             raise InputError(f"{option('corpus')} and {option('scenario')} each name the training pairs. Give one.")
 

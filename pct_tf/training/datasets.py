@@ -43,7 +43,7 @@ def distribute(strategy: Any, dataset: tf.data.Dataset) -> Any:
 
 
 def for_replicas(dataset: tf.data.Dataset, replicas: int) -> tf.data.Dataset:
-    """Add empty micro-batches until Keras can give every replica as many."""
+    """Add empty micro-batches until every replica can have as many."""
     count = dataset.element_spec["order"].shape[0]
     if not (missing := -count % replicas):
         return dataset

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from pct_tf.training.batching import PADDING_PAIR, Batch, BatchPlan, Layout, deal, targets
 from pct_tf.training.datasets import batch_dataset, targets_spec
+from pct_tf.word_vectors.piece_table import similar_pieces
 from pct_tf.word_vectors.vector_table import PADDING
 
 SIDES = ("premise", "hypothesis")
@@ -56,6 +57,21 @@ class LengthPlan(BatchPlan):
         return [rows[index * size : (index + 1) * size] for index in generator.permutation(self.steps_per_epoch)]
 
 
+class CodeSwitching:
+    """Replaces a share of the training pieces with similar ones. Most of those are translations."""
+
+    def __init__(self, matrix: np.ndarray, pairs: Pairs, share: float) -> None:
+        self._ids = np.unique(np.concatenate([[PADDING], *(pairs[side].ids for side in SIDES)]))
+        self._similar, self._share = similar_pieces(matrix, self._ids).astype(np.int32), share
+
+    def __call__(self, ids: np.ndarray, members: np.ndarray, key: list[int]) -> np.ndarray:
+        """Each pair draws from `key` and its own number, so how the batch is split does not matter."""
+        draws = np.stack([np.random.default_rng([*key, pair + 1]).random(ids.shape[-1]) for pair in members.flat])
+        draws = draws.reshape(ids.shape) / self._share
+        similar = self._similar[np.searchsorted(self._ids, ids), (draws % 1 * self._similar.shape[1]).astype(int)]
+        return np.where((draws < 1) & (ids != PADDING), similar, ids)
+
+
 def _batch(
     pairs: Pairs, rows: np.ndarray, parts: int, places: int | None, widths: dict[str, int]
 ) -> tuple[np.ndarray, Batch]:
@@ -65,7 +81,12 @@ def _batch(
 
 
 def training_dataset(
-    pairs: Pairs, labels: np.ndarray, plan: BatchPlan, layout: Layout, first_step: int = 0
+    pairs: Pairs,
+    labels: np.ndarray,
+    plan: BatchPlan,
+    layout: Layout,
+    first_step: int = 0,
+    switch: CodeSwitching | None = None,
 ) -> tf.data.Dataset:
     """Every step from `first_step` to the end of the plan."""
     plan = LengthPlan(**vars(plan), lengths=pairs["premise"].lengths)
@@ -73,8 +94,10 @@ def training_dataset(
     widths = {side: max(1, int(pairs[side].lengths.max())) for side in SIDES if layout.fixed_shapes}
 
     def batches() -> Iterator[Batch]:
-        for _, rows in plan.batches(first_step):
+        for epoch, rows in plan.batches(first_step):
             members, batch = _batch(pairs, rows, layout.micro_batches, places, widths)
+            if switch:
+                batch = {side: switch(batch[side], members, [plan.seed, epoch, n]) for n, side in enumerate(SIDES)}
             yield batch | targets(members, labels, plan.balanced)
 
     spec = {side: tf.TensorSpec([layout.micro_batches, places, widths.get(side)], tf.int32) for side in SIDES}

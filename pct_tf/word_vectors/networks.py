@@ -1,6 +1,6 @@
 """The two classifiers of Dalli (2020), section 3.3, over frozen word vectors.
 
-A part of a batch holds `premise` and `hypothesis`: rows of the vector table, [pairs, words], padded on the right.
+A micro-batch holds `premise` and `hypothesis`: rows of the vector table, [pairs, words], padded on the right.
 """
 
 import math
@@ -20,11 +20,11 @@ LSTM_LAYERS = 2
 class WordVectorModel(PairModel):
     """What both share: the frozen table, and the projection of its vectors."""
 
-    def __init__(self, table: np.ndarray, hidden_size: int, dropout: float, seed: int) -> None:
+    def __init__(self, table: np.ndarray, hidden_size: int, dropout: float, seed: int, more_inputs: int = 0) -> None:
         super().__init__(dropout_rate=dropout, seed=seed)
         self._seeds = np.random.default_rng(seed)
         self.table = tf.Variable(table, trainable=False, name="table")
-        self.projection = self._dense("projection", table.shape[1], hidden_size)
+        self.projection = self._dense("projection", table.shape[1] + more_inputs, hidden_size)
 
     def _next_seed(self) -> int:
         return int(self._seeds.integers(1, 2**30))
@@ -43,7 +43,7 @@ class WordVectorModel(PairModel):
         """[pairs, words] -> [pairs, words, hidden]"""
         # A unit vector's numbers are small; the initial weights expect a variance of 1.
         vectors = tf.gather(self.table, ids) * math.sqrt(self.table.shape[1])
-        return _feed([self.projection], vectors, Dropout())
+        return feed([self.projection], vectors, Dropout())
 
 
 class BiLSTM(WordVectorModel):
@@ -72,7 +72,7 @@ class BiLSTM(WordVectorModel):
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         u, v = self._encode(part["premise"], dropout), self._encode(part["hypothesis"], dropout)
-        return self.answer(_feed(self.classify, tf.concat([u, v, tf.abs(u - v), u * v], axis=-1), dropout))
+        return self.answer(feed(self.classify, tf.concat([u, v, tf.abs(u - v), u * v], axis=-1), dropout))
 
 
 class DecomposableAttention(WordVectorModel):
@@ -91,27 +91,27 @@ class DecomposableAttention(WordVectorModel):
         words = self._project(tf.pad(ids, first, constant_values=PADDING))
         return words, tf.pad(tf.cast(ids != PADDING, tf.float32), first, constant_values=1.0)
 
-    def _compared(self, words: tf.Tensor, aligned: tf.Tensor, real: tf.Tensor, dropout: Dropout) -> tf.Tensor:
+    def _compared(self, words: tf.Tensor, partners: tf.Tensor, real: tf.Tensor, dropout: Dropout) -> tf.Tensor:
         """Equation 3.4, summed over a sentence's words. -> [pairs, hidden]"""
-        comparisons = _feed(self.compare, tf.concat([words, aligned], axis=-1), dropout)
+        comparisons = feed(self.compare, tf.concat([words, partners], axis=-1), dropout)
         return tf.reduce_sum(comparisons * real[..., None], axis=1)
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:
         (a, a_real), (b, b_real) = self._words(part["premise"]), self._words(part["hypothesis"])
         # Equation 3.2: [pairs, premise words, hypothesis words]
-        scores = tf.matmul(_feed(self.attend, a, dropout), _feed(self.attend, b, dropout), transpose_b=True)
-        beta = _aligned(scores, b, b_real)
-        alpha = _aligned(tf.transpose(scores, [0, 2, 1]), a, a_real)
+        scores = tf.matmul(feed(self.attend, a, dropout), feed(self.attend, b, dropout), transpose_b=True)
+        beta = aligned(scores, b, b_real)
+        alpha = aligned(tf.transpose(scores, [0, 2, 1]), a, a_real)
         sums = tf.concat([self._compared(a, beta, a_real, dropout), self._compared(b, alpha, b_real, dropout)], axis=-1)
-        return self.answer(_feed(self.aggregate, sums, dropout))
+        return self.answer(feed(self.aggregate, sums, dropout))
 
 
-def _aligned(scores: tf.Tensor, others: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+def aligned(scores: tf.Tensor, others: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
     """Equation 3.3: for each word, the other sentence's real words weighted by the softmax of their scores."""
     return tf.matmul(tf.nn.softmax(scores + 1e9 * (real[:, None] - 1)), others)
 
 
-def _feed(layers: list[keras.layers.Dense], values: tf.Tensor, dropout: Dropout) -> tf.Tensor:
+def feed(layers: list[keras.layers.Dense], values: tf.Tensor, dropout: Dropout) -> tf.Tensor:
     """Dropout before each layer. Flat, so that each is one matrix product with its bias and activation fused."""
     for layer in layers:
         flat = layer(tf.reshape(dropout(values), [-1, values.shape[-1]]))

@@ -17,9 +17,11 @@ from pct_tf.training.classifier import NumberedBatches
 from pct_tf.training.predictor import Predictor
 from pct_tf.word_vectors import length_batches as batches
 from pct_tf.word_vectors import stored
-from pct_tf.word_vectors.lookup import LexicalTextModule, WordLookup
+from pct_tf.word_vectors.lookup import LexicalTextModule, PieceLookup, WordLookup
+from pct_tf.word_vectors.matching_networks import MATCHING_NETWORKS
 from pct_tf.word_vectors.networks import NETWORKS
-from pct_tf.word_vectors.vector_table import FIRST_WORD_ROW, VectorTable
+from pct_tf.word_vectors.piece_table import PieceTable
+from pct_tf.word_vectors.vector_table import FIRST_WORD_ROW
 from pct_tf.word_vectors.words import check_spaced_language
 
 _TEXTS_AT_ONCE = 16_384
@@ -32,11 +34,11 @@ class LexicalClassifier:
     predictor_class: Any = Predictor
 
     def __init__(
-        self, task: Task, settings: Settings, table: VectorTable, weights: dict[str, np.ndarray] | None
+        self, task: Task, settings: Settings, table: stored.Table, weights: dict[str, np.ndarray] | None
     ) -> None:
-        self._settings, self._words = settings, table.words
-        self.lookup = WordLookup(table.words)
-        self.model = NETWORKS[settings.method.kind](
+        self._settings, self._table = settings, table
+        self.lookup = PieceLookup(table.tokenizer) if isinstance(table, PieceTable) else WordLookup(table.words)
+        self.model = (MATCHING_NETWORKS if settings.matching else NETWORKS)[settings.method.kind](
             table.matrix,
             len(task.labels),
             hidden_size=settings.hidden_size,
@@ -55,7 +57,9 @@ class LexicalClassifier:
     ) -> tf.data.Dataset:
         encoded = self._encode(pairs)[0]
         self.announce()
-        return batches.training_dataset(encoded, pairs["label"].to_numpy(), plan, layout, first_step)
+        share = self._settings.code_switching
+        switch = batches.CodeSwitching(self._table.matrix, encoded, share) if share else None
+        return batches.training_dataset(encoded, pairs["label"].to_numpy(), plan, layout, first_step, switch)
 
     def prediction_batches(self, pairs: pd.DataFrame, layout: Layout) -> tuple[NumberedBatches, np.ndarray]:
         encoded, was_cut = self._encode(pairs)
@@ -66,7 +70,7 @@ class LexicalClassifier:
 
     def announce(self) -> None:
         if self._cut:
-            notice(f"{self._cut:,} sentences were cut to {self._settings.max_length} words.")
+            notice(f"{self._cut:,} sentences were cut to {self._settings.max_length} words or pieces.")
         for language, count in self._seen.items():
             if self._unknown[language] > _UNKNOWN_SHARE * count:
                 notice(
@@ -77,19 +81,19 @@ class LexicalClassifier:
 
     def save(self, folder: Path) -> None:
         weights = {variable.name: variable.numpy() for variable in self.model.trainable_variables}
-        table = VectorTable(self._words, self.model.table.numpy())
-        stored.write(folder, stored.Stored(table, weights, self._settings.vectors, self._settings.hidden_size))
+        stored.write(folder, stored.Stored(self._table, weights, self._settings.vectors, self._settings.hidden_size))
 
     def text_module(self) -> tf.Module:
-        return LexicalTextModule(self.model, self.lookup, list(self._words), self._settings.max_length)
+        return LexicalTextModule(self.model, self.lookup, self._settings.max_length)
 
     def _encode(self, pairs: pd.DataFrame) -> tuple[batches.Pairs, np.ndarray]:
         """Give the pairs' rows of the table, and whether each pair was cut."""
-        if missing := sorted({*pairs["language"].unique(), *pairs["premise_language"].unique()} - set(self._words)):
+        known, asked = self.lookup.languages, {*pairs["language"].unique(), *pairs["premise_language"].unique()}
+        if known and (missing := sorted(asked - set(known))):
             if len(missing) == 1:
                 check_spaced_language(missing[0])
             raise InputError(
-                f"this run has word vectors for {','.join(self._words)}, and none for {', '.join(missing)}. "
+                f"this run has word vectors for {','.join(known)}, and none for {', '.join(missing)}. "
                 f"Leave those pairs out (for a benchmark, by {option('languages')}), or train with "
                 f"{option('vectors')} naming another folder, which has theirs too."
             )
@@ -108,6 +112,8 @@ class LexicalClassifier:
         counts, most = np.concatenate(lengths), self._settings.max_length
         sentences = batches.Sentences(np.concatenate(ids), np.minimum(counts, most))
         self._cut += int((counts > most).sum())
+        if isinstance(self._table, PieceTable):
+            return sentences, counts > most
         codes, names = pd.factorize(languages)
         of_words = np.repeat(codes, sentences.lengths)
         for counter, counted in ((self._seen, of_words), (self._unknown, of_words[sentences.ids < FIRST_WORD_ROW])):

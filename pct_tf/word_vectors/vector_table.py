@@ -10,7 +10,7 @@ from pct_tf.errors import InputError
 from pct_tf.progress import notice
 from pct_tf.tasks.languages import normalize_language
 from pct_tf.word_vectors.vector_files import read_vectors
-from pct_tf.word_vectors.vectors import WordVectors, unit_length
+from pct_tf.word_vectors.vectors import MAX_WORDS, WordVectors, unit_length
 from pct_tf.word_vectors.words import check_spaced_language
 
 PADDING = 0
@@ -23,6 +23,8 @@ _FILE_NAME = re.compile(
     r"(?:wiki\.multi\.|wiki\.|cc\.)?([a-z]{2,3})(?:\.align|\.\d+)?\.(?:vec\.zip|(?:vec|bin)(?:\.gz)?)"
 )
 _FEWEST_SHARED_WORDS = 50
+# Stands for the language of a table that serves them all. It may hold the words of ten.
+ANY_LANGUAGE = "*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +63,10 @@ def vector_files(folder: Path, source_language: str) -> dict[str, Path]:
 
 
 def read_table(folder: Path, source_language: str) -> VectorTable:
-    files = vector_files(folder, source_language)
-    source = read_vectors(files[source_language])
+    """Read a folder with a file for each language, or one file for all."""
+    source_language, most = (ANY_LANGUAGE, 10 * MAX_WORDS) if folder.is_file() else (source_language, MAX_WORDS)
+    files = {source_language: folder} if folder.is_file() else vector_files(folder, source_language)
+    source = read_vectors(files[source_language], most)
     unknown = unit_length(np.random.default_rng(0).normal(size=(UNKNOWN_ROWS, source.dimension)))
     words, blocks = {}, [np.zeros((1, source.dimension), np.float32), unknown]
     for language, path in files.items():

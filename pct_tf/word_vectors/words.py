@@ -27,8 +27,8 @@ _UNSPACED_LETTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{La
 
 def _unspaced(what: object) -> InputError:
     return InputError(
-        f"{what} is written without spaces between words, and the word-vector models have no segmenter for it. "
-        f"Use a transformer method, such as {option('method', 'pct')}."
+        f"{what} is written without spaces between words, and tables of whole words cannot serve it. "
+        f"Train without {option('vectors')}, on pieces, which serve every script."
     )
 
 

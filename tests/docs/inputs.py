@@ -4,12 +4,12 @@ import gzip
 import json
 import shutil
 import string
-from types import SimpleNamespace
+from dataclasses import replace
 from unittest import mock
 
 import pandas as pd
 
-from pct_tf.tasks.settings import DEFAULT_MODEL, NLI_MODEL
+from pct_tf.tasks.settings import DEFAULT_MODEL, NLI_MODEL, PIECE_MODEL
 from pct_tf.tasks.task_file import load_task
 from tests import tiny
 from tests.processes import CHECKOUT
@@ -20,18 +20,21 @@ def write_models(folder):
     example = load_task(CHECKOUT / "data/example/reviews.toml").prompt()
 
     def with_example_words(name):
-        return SimpleNamespace(prompts={**load_task(name).prompts, "example": example})
+        return replace(load_task(name), prompts={**load_task(name).prompts, "example": example})
 
     # The vocabulary also gets the example task's words, and the letters that `pct task new` falls back on.
     with mock.patch.multiple(tiny, load_task=with_example_words, SUBJECTS=[*tiny.SUBJECTS, *string.ascii_uppercase]):
         tiny.write_checkpoint(folder / DEFAULT_MODEL, layers=1)
+    shutil.copytree(folder / DEFAULT_MODEL, folder / PIECE_MODEL)
     tiny.write_checkpoint(folder / NLI_MODEL, layers=1, kind="deberta-v2", labels=tiny.NLI_LABELS)
     tiny.write_checkpoint(folder / "google-bert/bert-base-multilingual-cased", layers=1, kind="bert")
 
 
 def write_data(folder):
-    data = made_up.write_data(folder / "data")
-    tiny.write_benchmarks(data, train=24, test=21)
+    data = tiny.write_benchmarks(folder / "data", train=24, test=21)
+    shutil.copytree(
+        made_up.write_data(folder / "made-up"), data, dirs_exist_ok=True, ignore=shutil.ignore_patterns("xnli")
+    )
     for path in data.glob("xnli-fewshot/*/en/*,16.jsonl"):
         for shots in (64, 256):
             rows = tiny.labelled(tiny.make_pairs(3 * shots, start=1000 * ("dev" in path.name)))

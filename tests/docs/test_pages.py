@@ -39,7 +39,8 @@ SHORTER = {
     "reproduce.py": "--seeds 1 --sample 3 --tables figure3",
     "run_tasks.py": "--draws 1",
     "run_documents.py": "--hidden-pairs 3",
-    "run_lexical.py": f"{_SHORT} --languages fr --tuning-epochs 1 --dimension 8 --hidden-size 8 --method attention",
+    "run_lexical.py": f"{_SHORT} --languages fr --tuning-epochs 1 --dimension 8 --hidden-size 8 --method attention "
+    "--scenarios transfer --english-tests none",
     "run_": _SHORT,
 }
 # These download, or time the real models beside PyTorch, so only their flags are checked. Other tests run their code.

@@ -174,5 +174,6 @@ def test_a_users_own_stock_model_trains_on_padded_pairs_of_questions(tiny_model)
         np.mean(loaded.loss_terms(*vocabulary, tf.constant(loaded.word_ids[labels]))["loss"]), rel=1e-5
     )
     assert losses[1] < losses[0]
+    own.compile(keras.optimizers.legacy.SGD(0.1))
     with pytest.raises(pct_tf.InputError, match="2 labelled question"):
         own.fit(views[0], labels, verbose=0)

@@ -57,6 +57,7 @@ def write_data(folder):
     for language in LANGUAGES[1:]:
         for ranks, words in (("0-5000", WORDS[:14]), ("5000-6500", WORDS[14:])):
             write(f"muse/{language}-en.{ranks}.txt", "".join(f"{translate(word, language)} {word}\n" for word in words))
+            write(f"muse/en-{language}.{ranks}.txt", "".join(f"{word} {translate(word, language)}\n" for word in words))
     for split, (count, start) in zip(("train", "dev", "test"), splits.values(), strict=True):
         english = official(pairs(count, start=start))
         write(f"snli/snli_1.0_{split}.jsonl", english.to_json(orient="records", lines=True))
