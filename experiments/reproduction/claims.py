@@ -53,6 +53,8 @@ class Claim:
     rule: str
     # The one that the claim is about, and any that it is compared with.
     experiments: tuple[Experiment, ...]
+    # For Dalli's section 4.1, the table of vectors that the second experiment has.
+    variant: str = ""
 
     @property
     def source(self) -> str:
@@ -68,7 +70,7 @@ def experiment_of(published: PublishedRow, base_model: str, published_recipe: bo
     if published.shots:
         preset = published.presets[0] if published_recipe and published.method != "pct" else runs.FEWSHOT_RECIPE
     else:
-        preset = "paper-large" if "paper-large" in published.presets else published.presets[0]
+        preset = "paper-large" if "paper-large" in published.presets else next(iter(published.presets), "")
     model = _ON_HUB.get(published.model or "")
     return Experiment(published, preset, base_model if model == DEFAULT_MODEL else model)
 
@@ -83,7 +85,8 @@ def read_claims(base_model: str = DEFAULT_MODEL) -> list[Claim]:
                 rows = [_published(paper, entry["table"], name.format(**words)) for name in entry["rows"]]
                 experiments = [experiment_of(row, base_model, entry.get("published_recipes", False)) for row in rows]
                 place = f"Figure {entry['figure']}" if "figure" in entry else f"Table {entry['table']}"
-                claims.append(Claim(paper, place, entry["says"].format(**words), entry["rule"], tuple(experiments)))
+                says, variant = entry["says"].format(**words), words.get("variant", "") if paper == "dalli" else ""
+                claims.append(Claim(paper, place, says, entry["rule"], tuple(experiments), variant))
     return claims
 
 

@@ -1,11 +1,14 @@
 """The stored results under a folder, and which of them are of a given experiment."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
 
+from experiments.dissertation.tables import VARIANTS, by_language, system_of
 from experiments.reproduction.claims import Experiment
+from pct_tf.analysis import PublishedRow
 from pct_tf.errors import InputError
 from pct_tf.progress import muted_notices
 from pct_tf.report import counterparts
@@ -25,6 +28,8 @@ class Evidence:
     sections: Sequence[Section]
     # Each record of Figure 3, by its picture's path: the summaries of its `runs`, DP first, and its `panels`.
     figures: dict[Path, dict[str, Any]]
+    # The records of run_lexical.py's alignments, by aligner and then by language.
+    alignments: dict[str, Any] = field(default_factory=dict)
 
     def best(self, *experiments: Experiment) -> tuple[Section, list[System]] | None:
         """Find a system for each experiment, all scored on the same pairs and trained on the same share of the data.
@@ -45,6 +50,18 @@ class Evidence:
 
         return max(found, key=strength, default=None)
 
+    def dallis_results(self) -> list[Result]:
+        """Those of Dalli's own networks at his own rates."""
+        his = [each for each in self.results if str(each["run"].get("preset")).startswith("dalli-")]
+        return [each for each in his if system_of(each) in ("", *VARIANTS)]
+
+    def dallis_row(self, row: PublishedRow, variant: str = "") -> dict[str, float]:
+        """Give our figure for each language of a row of Table 4.2, or of a table of fine-tuned models."""
+        if row.table != "4.2":
+            return by_language(row, self.dallis_results(), variant)
+        records = self.alignments.get(str(row.method), {})
+        return {code: record["retrieval"]["nearest_neighbour"]["P@10"] for code, record in records.items()}
+
 
 def read_evidence(folder: Path) -> Evidence:
     if not folder.is_dir():
@@ -54,7 +71,12 @@ def read_evidence(folder: Path) -> Evidence:
     results = read_current_results(files)
     records = sorted(folder.glob(f"**/{FIGURE_RECORD}"))
     figures = {path.with_name(FIGURE): read_versioned_json(path, FIGURE_VERSION, "Delete it.") for path in records}
-    return Evidence(results, build_report(results).sections if results else (), figures)
+    of_vectors = [json.loads(path.read_bytes()) for path in sorted(folder.glob("**/vectors.json"))]
+    # A record from before RCSLS was constrained also measured retrieval in the other direction.
+    alignments: dict[str, Any] = next(
+        (each["alignments"] for each in of_vectors if each.get("recipe", {}).get("constrained")), {}
+    )
+    return Evidence(results, build_report(results).sections if results else (), figures, alignments)
 
 
 def is_of(experiment: Experiment, result: Result) -> bool:

@@ -49,7 +49,8 @@ def verdict_table(verdicts: Sequence[Verdict], with_rules: bool = True) -> TextT
         rows.append([*what, ours, interval, published, ", ".join(map(str, each.seeds)) or "-"])
     notes = [
         "A figure is an accuracy in percent, a difference between two, or a deviation over seeds. An interval counts "
-        "the choice of test pairs and, from two seeds on, the spread between seeds.",
+        "the choice of test pairs and, from two seeds on, the spread between seeds. Those of Dalli's comparisons "
+        "are over the languages.",
         *(RULES[rule] for rule in dict.fromkeys(each.claim.rule for each in verdicts) if with_rules),
     ]
     header = ["source", "claim", "verdict", "ours", "95% interval", "published", "seeds"]
@@ -73,6 +74,9 @@ def paper_table(paper: str, number: str, evidence: Evidence, base_model: str) ->
         add(row.name, [row.accuracy.get(code) for code in languages], row.average, _published_p(row))
         if row.deviations:
             add("± over seeds", [row.deviations[code] for code in languages], row.deviation, digits=2)
+        if (row.fine_tuned or row.table == "4.2") and (own_row := evidence.dallis_row(row)):
+            add("ours", [100 * own_row[code] if code in own_row else None for code in languages], None)
+            continue
         for name, experiment in _experiments(row, base_model).items():
             if (found := evidence.best(experiment)) is None:
                 rows.append([f"{name}: not run", *[""] * (len(rows[0]) - 1)])

@@ -11,6 +11,7 @@ import scipy
 from experiments.reproduction.claims import Claim, Experiment
 from experiments.reproduction.evidence import Evidence
 from pct_tf.analysis import PublishedRow
+from pct_tf.data.catalog import MUSE_LANGUAGES
 from pct_tf.report import counterparts
 from pct_tf.report.comparisons import compare
 from pct_tf.report.systems import System
@@ -21,7 +22,7 @@ _TOLERANCE, _WIDEST, _NO_GAIN = 2.0, 3.0, 0.5
 _LEAST_MIXING = 0.5
 _PAPERS_SEEDS = {"qi": 5, "dalli": 1}
 # The fewest seeds of each experiment with which a rule can say `holds`.
-LEAST_SEEDS = {"reaches": 1, "beats": 2, "does not beat": 2, "steady": 3, "mixes": 1}
+LEAST_SEEDS = {"reaches": 1, "beats": 2, "does not beat": 2, "steady": 3, "mixes": 1, "leads": 1}
 RULES = {
     "reaches": f"A score holds if it is at most {_TOLERANCE:g} points under the published one, with an interval of at "
     f"most ±{_WIDEST:g}. It fails if its whole interval is lower than that, from the whole training set and two seeds.",
@@ -33,6 +34,8 @@ RULES = {
     f"{_NO_GAIN:g} more. It fails if its whole interval is higher.",
     "mixes": f"Figure 3 holds if language mixing under PCT is above DP's and at least {_LEAST_MIXING:g}, for both "
     "Arabic and Urdu. It fails if, from the whole training set, that is so for neither.",
+    "leads": "One of Dalli's rows leads another if the interval of their difference over three languages or more is "
+    "above zero, and fails to if it is below.",
 }
 
 
@@ -53,6 +56,10 @@ class Verdict:
     @property
     def published(self) -> float | None:
         rows = [experiment.published for experiment in self.claim.experiments]
+        if self.claim.rule == "leads":
+            first, second = (row.accuracy for row in rows)
+            gaps = [first[code] - second[code] for code in first.keys() & second.keys() - {"en"}]
+            return None if self.claim.variant else float(np.mean(gaps))
         if self.claim.rule in ("steady", "mixes"):
             return rows[0].deviation if self.claim.rule == "steady" else None
         return average_of(rows[0]) - sum(map(average_of, rows[1:]))
@@ -75,8 +82,8 @@ class Verdict:
 
 
 def judge(claim: Claim, evidence: Evidence) -> Verdict:
-    if claim.rule == "mixes":
-        return _mixes(claim, evidence)
+    if claim.rule in ("mixes", "leads"):
+        return (_mixes if claim.rule == "mixes" else _leads)(claim, evidence)
     if (found := evidence.best(*claim.experiments)) is None:
         return Verdict(claim)
     systems = found[1]
@@ -178,6 +185,31 @@ def _mixes(claim: Claim, evidence: Evidence) -> Verdict:
     notes.append(f"Under DP the mixing is {np.mean(of_dp):.2f}.")
     verdict = HOLDS if all(mixed) else NOT_SHOWN if any(mixed) or is_partial else FAILS
     return Verdict(claim, verdict, float(np.mean(of_pct)), None, [1, 1], notes, [run["name"] for run in record["runs"]])
+
+
+def _leads(claim: Claim, evidence: Evidence) -> Verdict:
+    """Compare two of Dalli's rows by a paired t-interval over the target languages that both have."""
+    rows, results = [each.published for each in claim.experiments], evidence.dallis_results()
+    first, second = evidence.dallis_row(rows[0]), evidence.dallis_row(rows[1], claim.variant)
+    if not (codes := [code for code in rows[0].accuracy if code != "en" and code in first and code in second]):
+        return Verdict(claim)
+    gaps, notes = 100 * np.array([first[code] - second[code] for code in codes]), []
+    half = float(scipy.stats.sem(gaps) * scipy.stats.t.ppf(0.975, len(gaps) - 1)) if len(gaps) >= 3 else None
+    interval = None if half is None else [gaps.mean() - half, gaps.mean() + half]
+    verdict = NOT_SHOWN if not interval else HOLDS if interval[0] > 0 else FAILS if interval[1] < 0 else NOT_SHOWN
+    if len(codes) < len(MUSE_LANGUAGES):
+        notes.append(f"Over {', '.join(codes)} only.")
+    used = (
+        []
+        if rows[0].table == "4.2"
+        else [each for each in results if each["run"]["method"] in {row.method for row in rows}]
+    )
+    for each in (each for each in used if not each["run"]["continued_from"] and counterparts.partly_trained(each)):
+        notes += _training_shortfalls(each["run"]["data"])
+    for each in (each for each in used if not each["run"]["continued_from"] and "epochs" in each["run"]["changed"]):
+        notes.append(f"Stopped after {each['run']['changed']['epochs']} epochs.")
+    seeds = len({each["run"]["seed"] for each in used}) or 1
+    return Verdict(claim, verdict, float(gaps.mean()), interval, [seeds] * 2, list(dict.fromkeys(notes)))
 
 
 _RULES: dict[str, Callable[..., Finding]] = {

@@ -25,7 +25,7 @@ from pct_tf.training.batching import PADDING_PAIR
 from pct_tf.training.datasets import distribute, for_replicas
 from pct_tf.training.dropout import Dropout
 from pct_tf.training.model_checks import overridden_methods, refuse_keras_3, trace_loss_terms
-from pct_tf.training.pair_model import Losses, PairModel, Tensors
+from pct_tf.training.pair_model import Losses, Mean, PairModel, Tensors
 
 
 class DatasetSource(NamedTuple):
@@ -152,7 +152,7 @@ class KerasAPI(TransformerModel):
             by_language = [language_ids(setup, code, self.label_words(code)) for code in setup.prompt.templates]
             self.word_ids, self.word_shares = word_tables(by_language)
         if overridden_methods(self):
-            self.loss_means = [keras.metrics.Mean(name) for name in trace_loss_terms(self)]
+            self.loss_means = [Mean(name) for name in trace_loss_terms(self)]
         self._as_built = fingerprint(self.backbone)
 
     @property
@@ -190,6 +190,9 @@ class KerasAPI(TransformerModel):
         if self.setup is None:
             self.prepare(None)
         super().compile(optimizer, **kwargs)
+        # A legacy optimizer makes its step counter on first use, which fails inside a replica. Dropout reads it there.
+        with self.distribute_strategy.scope():
+            self.optimizer.iterations.numpy()
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Keras's own refuses a model that overrides `compile`."""

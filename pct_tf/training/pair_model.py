@@ -15,6 +15,11 @@ Tensors = dict[str, tf.Tensor]
 Losses = tuple[Tensors, tf.Tensor]
 
 
+class Mean(keras.metrics.Mean):
+    def load_own_variables(self, store: Any) -> None:
+        """Keras fails to load a metric under a strategy, and resets it before every use anyway."""
+
+
 class PairModel(keras.Model):
     """A classifier of sentence pairs that trains by cross-entropy, unless a subclass has a loss of its own.
 
@@ -31,8 +36,8 @@ class PairModel(keras.Model):
         self.seed = seed
         # A variable, so that runs with other seeds can share a compiled step. Keras must not count it as a weight.
         object.__setattr__(self, "_dropout_seed", tf.Variable(seed, trainable=False, dtype=tf.int64))
-        self.loss_means = [keras.metrics.Mean(name) for name in loss_names]
-        self.accuracy = keras.metrics.Mean("accuracy")
+        self.loss_means = [Mean(name) for name in loss_names]
+        self.accuracy = Mean("accuracy")
         self.built = True
 
     def label_logits(self, part: Tensors, dropout: Dropout) -> tf.Tensor:

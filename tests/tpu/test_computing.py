@@ -1,12 +1,14 @@
 """The paper's run, computed under TPUStrategy with one replica, against the same run on the plain CPU."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests import tiny
+from tests.processes import CHECKOUT
 
 pytestmark = pytest.mark.tpu
 
@@ -17,6 +19,16 @@ pct_tf.PCTModel  # imports TensorFlow before the strategy starts
 run = pct_tf.load(sys.argv[1], strategy="tpu")
 run.export(sys.argv[2] + "/savedmodel", to="savedmodel")
 run.export(sys.argv[2] + "/huggingface", to="huggingface")
+"""
+BY_HAND = """
+import os, sys, numpy as np
+from pct_tf.training.strategy import start_devices
+os.chdir(sys.argv[1])
+on_tpu, on_cpu = {}, {}
+with start_devices("tpu").strategy.scope():
+    exec(sys.argv[2], on_tpu)
+exec(sys.argv[2].replace("runs/", "plain/"), on_cpu)
+np.testing.assert_allclose(on_tpu["logits"], on_cpu["logits"], atol=1e-4)
 """
 
 
@@ -121,3 +133,11 @@ def test_a_few_shot_table_compiles_once_a_recipe_and_gives_each_run_its_own_weig
 def test_the_plan_measures_the_tpu_and_takes_bfloat16(machine, tmp_path):
     plan = machine.run("experiments/reproduce.py", "--dry-run", "--tables", 9, "--out", tmp_path).stdout
     assert "25 runs on 1 x tpu will take about" in plan and plan.count("bfloat16") == 25
+
+
+def test_the_docs_keras_example_runs_under_the_tpus_strategy(machine, tiny_model, tmp_path):
+    page = (CHECKOUT / "docs/reference.md").read_text()
+    (program,) = (block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "make_dataset" in block)
+    tiny.labelled(tiny.make_pairs(35)).to_csv(tmp_path / "pairs.csv", index=False)
+    tiny.labelled(tiny.make_pairs(7, start=50)).to_csv(tmp_path / "new.csv", index=False)
+    machine.run("-c", BY_HAND, tmp_path, program.replace("FacebookAI/xlm-roberta-base", str(tiny_model)))

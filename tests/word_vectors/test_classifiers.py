@@ -31,13 +31,13 @@ def train_further(run, out, **options):
     return pct_tf.train("xnli", continue_from=run.path, out=out, **options)
 
 
-@pytest.fixture(scope="module", params=["bilstm", "attention"])
+@pytest.fixture(scope="module", params=["dalli-bilstm", "attention"])
 def run(request, tmp_path_factory):
     """It has passed the contract, on English alone, and its folder of vectors is gone."""
     folder = tmp_path_factory.mktemp(request.param)
     vectors = made_up.write_aligned(folder / "vectors")
     options = {"epochs": 25, "keep": "last", "schedule": "constant", **SMALL}
-    trained = check_contract(folder, made_up.pairs(48), method=request.param, vectors=vectors, **options)
+    trained = check_contract(folder, made_up.pairs(48), preset=request.param, vectors=vectors, **options)
     shutil.rmtree(vectors)
     return trained
 
@@ -153,12 +153,13 @@ def test_the_named_presets_are_the_dissertations(preset, expected):
     settings = presets.resolve(load_task("xnli"), preset, {})
     assert (settings.method.name, settings.optimizer, settings.learning_rate, settings.dropout) == expected
     assert (settings.hidden_size, settings.batch_size, settings.schedule) == (200, 128, "plateau")
+    assert not settings.matching and not settings.code_switching
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "needs vectors="),
+        ({"vectors": "nowhere", "code_switching": 0.5}, "without `vectors`"),
         ({"vectors": "nowhere"}, "is not a folder"),
         ({"vectors": "nowhere", "precision": "bfloat16"}, "float32 only"),
     ],

@@ -12,6 +12,7 @@ from pct_tf.report.results import read_results
 from pct_tf.training import loop
 from pct_tf.word_vectors.skipgram import SkipGramSettings
 from pct_tf.word_vectors.vector_files import read_vectors
+from tests.word_vectors import made_up
 
 
 @pytest.fixture
@@ -57,8 +58,10 @@ def test_with_no_arguments_it_plans_the_whole_dissertation_and_writes_nothing(tm
 
 
 def test_missing_text_or_vectors_are_named_before_any_work(flags, aligned_vectors, tmp_path, capsys):
-    assert run_lexical.main([*flags, "--text", str(tmp_path)]) == 2
-    assert "has no text in en" in capsys.readouterr().err
+    assert run_lexical.main([*flags, "--text", str(tmp_path / "nowhere")]) == 2
+    assert "is not a folder" in capsys.readouterr().err
+    assert run_lexical.main([*flags, "--languages", "ru"]) == 2
+    assert "need --dimension 300" in capsys.readouterr().err
     assert run_lexical.main([*flags, "--pretrained", str(aligned_vectors), "--languages", "fr,el"]) == 2
     assert "has no vectors for el" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
@@ -67,7 +70,7 @@ def test_missing_text_or_vectors_are_named_before_any_work(flags, aligned_vector
 def test_pretrained_vectors_are_aligned_and_scored(flags, aligned_vectors, tmp_path):
     arguments = run_lexical.parser().parse_args([*flags, "--pretrained", str(aligned_vectors)])
     alignments = run_lexical.make_vectors(arguments)["alignments"]
-    assert alignments["procrustes"]["fr"]["retrieval"]["csls"]["P@1"] > 0.8
+    assert alignments["procrustes"]["fr"]["retrieval"]["nearest_neighbour"]["P@1"] > 0.8
     assert alignments["rcsls"]["fr"] == json.loads((tmp_path / "out/vectors/rcsls/fr.json").read_text())
     assert sorted(path.name for path in tmp_path.glob("out/vectors/rcsls/*.vec")) == ["en.vec", "fr.vec"]
 
@@ -79,3 +82,15 @@ def test_scored_sentences_stay_out_of_the_vectors_text_however_they_are_punctuat
     sentences = ["A cat runs.", "The yak sings."]
     shared_space.write_trained(tmp_path / "en.vec", [tmp_path / "text.txt"], sentences, scored, settings, 1)
     assert set(read_vectors(tmp_path / "en.vec").words) == {"a", "dog", "cat", "runs", "."}
+
+
+@pytest.mark.parametrize("variant", ["merged", "mixed"])
+def test_a_variant_is_one_table_with_every_languages_words(flags, made_up_data, tmp_path, variant):
+    text = tmp_path / "text"
+    text.mkdir()
+    for code in ("en", "fr"):  # in another order than any sentence of the NLI data, which is left out
+        (text / f"a.{code}.txt").write_text(f"{made_up.translate(' '.join(made_up.WORDS), code)}\n" * 20)
+    arguments = run_lexical.parser().parse_args([*flags, "--text", str(text), "--variant", variant])
+    run_lexical.make_vectors(arguments)
+    assert {"dog", "frdog"} <= set(read_vectors(run_lexical.table_path(arguments)).words)
+    assert run_lexical.jobs(arguments, "attention", 1)[0].training["vectors"].endswith(f"{variant}.vec")
