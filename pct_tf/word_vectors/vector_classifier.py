@@ -80,7 +80,7 @@ class LexicalClassifier:
         self._cut, self._seen, self._unknown = 0, Counter(), Counter()
 
     def save(self, folder: Path) -> None:
-        weights = {variable.name: variable.numpy() for variable in self.model.trainable_variables}
+        weights = {variable.name: np.asarray(variable) for variable in self.model.trainable_variables}
         stored.write(folder, stored.Stored(self._table, weights, self._settings.vectors, self._settings.hidden_size))
 
     def text_module(self) -> tf.Module:
