@@ -6,19 +6,26 @@ Each table stands between `<!-- NAME -->` and `<!-- end -->`. The text around th
 """
 
 import argparse
+import itertools
+import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from experiments.dissertation.tables import by_language, system_of
 from experiments.reproduction.claims import read_claims
 from experiments.reproduction.evidence import Evidence, read_evidence
 from experiments.reproduction.tables import Footnotes, count_verdicts, verdict_table
 from experiments.reproduction.verdicts import NOT_RUN, judge
+from pct_tf.analysis import PublishedRow, published_rows
+from pct_tf.data.catalog import MUSE_LANGUAGES
+from pct_tf.data.fetching import benchmark_languages
+from pct_tf.data.scenarios import SCENARIOS
 from pct_tf.report import counterparts
 from pct_tf.report.formats import markdown_table
 from pct_tf.report.scoring import mean_of_known
@@ -26,6 +33,7 @@ from pct_tf.report.systems import System
 from pct_tf.report.tables import TextTable, signed, signed_range, with_deviation
 from pct_tf.report.terminal import percent, percent_range
 from pct_tf.storage import write_text
+from pct_tf.tasks.method import LEXICAL_METHODS
 
 RESULTS = Path(__file__).resolve().parent / "results"
 PAGE = RESULTS.parents[1] / "docs" / "results.md"
@@ -142,6 +150,44 @@ def documents() -> str:
     return "\n\n".join(map(markdown_table, tables))
 
 
+def dissertation(evidence: Evidence) -> str:
+    """Dalli's scenarios and his Table 4.2: our rows, the floors and his own, by language."""
+    floors = json.loads((RESULTS / "pieces" / "pieces-vectors.json").read_bytes())["floors"]
+    results = [each for each in evidence.results if each["run"]["method"] in LEXICAL_METHODS]
+
+    def line(name: str, scores: Mapping[str, float]) -> list[str]:
+        means = [mean_of_known([scores.get(code) for code in MUSE_LANGUAGES])]
+        means.append(mean_of_known(list(scores.values())) if len(scores) == len(benchmark_languages("xnli")) else None)
+        return [name, *map(percent, [*(scores.get(code) for code in ("en", *MUSE_LANGUAGES)), *means])]
+
+    def his(row: PublishedRow, name: str) -> list[str]:
+        return line(f"{name}, published", {code: score / 100 for code, score in row.accuracy.items()})
+
+    header, rows, headings = ["", "en", *MUSE_LANGUAGES, "mean less en", "all 15"], list[list[str]](), set()
+    published = [row for number in ("4.5", "4.7") for row in published_rows("dalli", number) if not row.label]
+    for scenario in SCENARIOS:
+        headings.add(len(rows))
+        rows.append([f"**{scenario}**", *[""] * (len(header) - 1)])
+        rows += [line(name, scores) for name, scores in floors[scenario].items()]
+        for row in (row for row in published if row.scenario == scenario):
+            network = row.name.partition(",")[0]
+            for system, tuned in itertools.product(sorted(set(map(system_of, results))), (False, True)):
+                if scores := by_language(row, results, system, tuned):
+                    name = f"matching {network}" if system == "our network" else f"Dalli's {network}, {system}"
+                    rows.append(line(f"{name.rstrip(', ')}, {'fine-tuned' if tuned else 'English only'}", scores))
+            rows.append(his(row, f"Dalli's {network}"))
+    retrieval = [
+        each[:1] + each[2:-1]
+        for row in published_rows("dalli", "4.2")
+        for each in (line(row.name, evidence.dallis_row(row)), his(row, row.name))
+    ]
+    tables = [
+        TextTable("", header, rows, minor=frozenset(range(len(rows))) - headings),
+        TextTable("", ["P@10 from English", *header[2:-1]], retrieval),
+    ]
+    return "\n\n".join(map(markdown_table, tables))
+
+
 def _kind(system: System) -> str:
     if system.has_head_start or system.run.get("export"):
         return "imported"
@@ -153,6 +199,7 @@ def _kind(system: System) -> str:
 def regenerated(page: str) -> str:
     evidence = read_evidence(RESULTS)
     others = {"verdicts": lambda: verdicts(evidence), "tasks": tasks, "traffic": traffic, "documents": documents}
+    others["dissertation"] = lambda: dissertation(evidence)
 
     def block(found: re.Match[str]) -> str:
         name = found[1]

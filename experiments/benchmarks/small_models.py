@@ -32,5 +32,5 @@ def lexical_rates(runs: Sequence[Path], data_dir: Path) -> dict[str, float]:
             start = time.perf_counter()
             run.predict(pairs)
             rates.append(len(pairs) / (time.perf_counter() - start))
-        figures[f"{run._trained.settings.method}_pairs_a_second"] = statistics.median(rates)
+        figures[f"{run._trained.settings.method.name}_pairs_a_second"] = statistics.median(rates)
     return figures
