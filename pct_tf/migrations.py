@@ -3,11 +3,13 @@
 Version 2 added digests of a run's task and weights, users' methods, tasks with no templates, thresholds, and LiteRT.
 Version 3 added the method `cloze`, a result's prompt, offsets for the answers, and the search of long premises.
 An export's version 4 moved LiteRT's word embeddings out of its model, and gave the SavedModel `cut` and `passages`.
+Version 5 added `sentences`. An earlier export of a checker reads a pair that fits at once, as it always has.
 """
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +61,7 @@ def run_of_export(manifest: Mapping[str, Any]) -> dict[str, Any]:
 def task_of_export(manifest: Mapping[str, Any], task_file: Path) -> Task:
     """Version 1 has no task file."""
     if "kind" in manifest:
-        return load_task(task_file)
+        return replace(load_task(task_file), columns=manifest.get("columns", {}))
     name, labels = manifest["task"], manifest["labels"]
     if name in BUILT_IN and list(load_task(name).labels) == labels:
         return load_task(name)

@@ -44,6 +44,17 @@ def creating_folder(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def adding_files(folder: Path, first: str) -> Iterator[Path]:
+    """Yield a hidden folder, whose files move into `folder` if the block succeeds. A failure leaves that as it was."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with _partial(folder / "files", is_folder=True) as partial:
+        yield partial
+        for file in sorted(partial.iterdir(), key=lambda file: file.name != first):
+            _flush(file)
+            file.replace(folder / file.name)
+
+
+@contextmanager
 def _partial(path: Path, is_folder: bool) -> Iterator[Path]:
     """Yield a new hidden file or folder beside `path`, and remove it afterwards unless it was renamed."""
     partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}-{path.name}")
@@ -51,7 +62,7 @@ def _partial(path: Path, is_folder: bool) -> Iterator[Path]:
     with _unwinding_on_sigterm():
         try:
             partial.mkdir(parents=True) if is_folder else partial.touch()
-            with _held(partial):
+            with held(partial):
                 yield partial
         except Exception as error:
             if not isinstance(error, InputError) and (cause := next((c for c in _NO_ROOM if c in str(error)), None)):
@@ -64,14 +75,15 @@ def _partial(path: Path, is_folder: bool) -> Iterator[Path]:
 
 
 @contextmanager
-def _held(path: Path) -> Iterator[bool]:
-    """Try to lock a file or folder, and yield whether that worked. The lock ends with its process."""
+def held(path: Path) -> Iterator[bool | None]:
+    """Try to lock a file or folder for the block. Yield whether that worked, or None if there are no locks."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        locked = False
-        with suppress(OSError):  # another process has it, or the file system has no locks
+        locked: bool | None = True
+        try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            locked = True
+        except OSError as error:
+            locked = False if isinstance(error, BlockingIOError) else None
         yield locked
     finally:
         os.close(descriptor)
@@ -82,7 +94,7 @@ def _remove_abandoned(folder: Path) -> None:
     for path in folder.glob(f"{PARTIAL_PREFIX}*"):
         with suppress(OSError):
             if any(path.iterdir()) if path.is_dir() else path.stat().st_size:
-                with _held(path) as abandoned:
+                with held(path) as abandoned:
                     if abandoned:
                         _remove(path)
 

@@ -1,7 +1,7 @@
 """What PCT and the fine-tuning baseline share: they hold a backbone, choose its encoder, and store their weights."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, Pretrained, check_config
 from pct_tf.backbone.tokenizer import Tokenizer
 from pct_tf.backbone.weights import by_torch_name, read_weight, torch_weights
 from pct_tf.errors import InputError
-from pct_tf.storage import replacing, write_json
+from pct_tf.storage import write_json
 from pct_tf.training.dropout import Dropout
 from pct_tf.training.pair_model import PairModel, Tensors
 
@@ -116,9 +116,7 @@ class TransformerModel(PairModel):
 
     def write_checkpoint(self, folder: Path, config: dict[str, Any], tokenizer: Tokenizer) -> None:
         """Write the files of a pretrained model, with the weights that this model adds to its backbone."""
-        path = folder / WEIGHTS
-        with replacing(path) if path.exists() else nullcontext(path) as target:
-            save_file(torch_weights(self.stored_weights()), target, metadata={"format": "pt"})
+        save_file(torch_weights(self.stored_weights()), folder / WEIGHTS, metadata={"format": "pt"})
         write_json(folder / CONFIG, config)
         tokenizer.save(folder)
 

@@ -12,6 +12,7 @@ _COLUMNS = {
     "language": "the language code",
     "premise-language": "the premise's language, where it differs",
     "id": "an id that translations of a pair share",
+    "question": "the question that the hypothesis answers",
 }
 
 
@@ -37,4 +38,5 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def read_options(arguments: argparse.Namespace) -> ReadOptions:
-    return ReadOptions(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(ReadOptions)})
+    names = {field.name for field in dataclasses.fields(ReadOptions)}
+    return ReadOptions(**{name: value for name, value in vars(arguments).items() if name in names})

@@ -22,7 +22,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--data-dir", metavar="DIR", help="train on the task's benchmark, kept in or fetched to DIR")
     parser.add_argument("--dev", metavar="FILE", help="labelled pairs that are scored after each epoch")
-    parser.add_argument("--overwrite", action="store_true", help="start anew, and replace the run in --out at the end")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="train anew, and replace the run in --out at the end, keeping its calibration and threshold",
+    )
     parser.add_argument("--preset", metavar="P", help=f"a recipe: {', '.join(PRESETS)}")
     add_field_flags(parser, Settings, only=_USUAL)
     add_field_flags(parser.add_argument_group("more settings", "Each overrides the preset."), Settings, skip=_USUAL)

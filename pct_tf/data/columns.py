@@ -2,96 +2,18 @@
 
 import itertools
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
-from pct_tf.data.grid import Grid, Row, cell_text, shorten
+from pct_tf.data.column_names import GROUPS, PAIR_ROLES, asked_name, is_header, naming_advice, plain_name, role_matches
+from pct_tf.data.grid import Grid, Row, Unreadable, cell_text, is_missing, shorten
 from pct_tf.data.options import ReadOptions
 from pct_tf.errors import InputError, option
 
 HEAD_ROWS = 50
-
-# A file may have names from several groups of a role, and the earliest group wins. Two from one group are ambiguous.
-_NAMES = {
-    "premise": ["premise premises", "sentence1 sentencea sent1 s1 texta text1 question1"],
-    "hypothesis": ["hypothesis hypotheses hypo", "sentence2 sentenceb sent2 s2 textb text2 question2"],
-    "label": ["label labels goldlabel gold", "class isduplicate", "labeltext labelname"],
-    "language": ["hypothesislanguage hypothesislang language2 lang2", "language lang", "languagecode langcode locale"],
-    "premise_language": ["premiselanguage premiselang language1 lang1"],
-    "id": ["pairid", "id", "idx uid"],
-}
-_SOURCES = "evidence context contexts retrievedcontexts retrievalcontext passage passages document documents doc"
-# Well-known data sets' names for premise, hypothesis and label. Each is too common a word to count without the others.
-_LAYOUTS = [
-    ("1string", "2string", "quality"),  # MRPC
-    ("sentencea", "sentenceb", "entailmentjudgment entailmentlabel"),  # SICK
-    ("premise", "hypothesis", "entailmentjudgment"),  # ASSIN
-    ("context", "hypothesis", ""),  # ANLI
-    ("passage", "question", "answer"),  # BoolQ
-    ("question", "sentence", ""),  # QNLI
-    ("question", "answer", ""),  # WikiQA
-    # VitaminC, and what retrieval and fact-checking tools save
-    (_SOURCES, "claim answer response actualoutput", ""),
-]
-_GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
 _PAIRS_ONLY = "pct-tf classifies pairs of texts, and needs each of the two in a column of its own."
-_PAIR_ROLES = ("premise", "hypothesis", "label")
-_KNOWN = {name for groups in _GROUPS.values() for group in groups for name in group}
-
-
-def naming_advice() -> str:
-    return "Name the columns with {}, {} and {}".format(*(option(f"{role}_column") for role in _PAIR_ROLES))
-
-
-def _plain(name: object) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
-
-
-def _asked(role: str, options: ReadOptions) -> str | None:
-    name = getattr(options, f"{role}_column")
-    return None if name is None else str(name)
-
-
-def _matches(role: str, names: Sequence[object], options: ReadOptions) -> list[int]:
-    asked = _asked(role, options)
-    if asked is not None and (exact := [index for index, name in enumerate(names) if name == asked]):
-        return exact
-    spellings = [[_plain(name) for name in names]]
-    if any("." in str(name) for name in names) and _may_be_nested(role, names, options):
-        spellings.append([_plain(str(name).rpartition(".")[2]) for name in names])
-    for plain in spellings:
-        for group in [*_GROUPS[role], _layout_names(role, set(plain))] if asked is None else [{_plain(asked)} - {""}]:
-            if found := [index for index, name in enumerate(plain) if name in group]:
-                return found
-    return []
-
-
-def _may_be_nested(role: str, names: Sequence[object], options: ReadOptions) -> bool:
-    """Whether a role may go by the last part of a name, as in data.premise. Beside flat texts, user.lang is no role."""
-    if (asked := _asked(role, options)) is not None:
-        return not asked.isdecimal()
-    if role in _PAIR_ROLES[:2]:
-        return True
-    return role != "id" and any("." in str(names[index]) for index in _matches("premise", names, options))
-
-
-def _layout_names(role: str, present: set[str]) -> set[str]:
-    """Gather a role's names from every layout that fits. Where they differ, the file has two readings."""
-    names: set[str] = set()
-    for layout in _LAYOUTS:
-        own = {each: present & set(group.split()) for each, group in zip(_PAIR_ROLES, layout, strict=True)}
-        if own["premise"] and own["hypothesis"]:
-            names |= own.get(role, set())
-            if own["label"] and not any(present & group for group in _GROUPS["label"]):
-                break  # so BoolQ's answer is a label, and no text
-    return names
-
-
-def is_header(cells: Sequence[object], options: ReadOptions, every_role: bool = False) -> bool:
-    """Whether a row names both texts and, with `every_role`, each column that was asked for by name."""
-    roles = [role for role in _NAMES if role in _PAIR_ROLES[:2] or (every_role and _asked(role, options))]
-    roles = [role for role in roles if not (_asked(role, options) or "").isdecimal()]
-    return len(cells) > 1 and bool(roles) and all(_matches(role, cells, options) for role in roles)
+_KNOWN = {name for role, groups in GROUPS.items() if role != "question" for group in groups for name in group}
+_YES_OR_NO = {"yes", "no", "true", "false", "0", "1", "-1", ""}
 
 
 def grid_from_rows(name: str, rows: Iterator[Row], form: dict[str, str], unit: str, options: ReadOptions) -> Grid:
@@ -104,6 +26,8 @@ def grid_from_rows(name: str, rows: Iterator[Row], form: dict[str, str], unit: s
         widths = [_filled_width(cells) for _, cells in head]
         columns = [f"column_{number + 1}" for number in range(max(sorted(set(widths))[::-1], key=widths.count))]
         grid = Grid(name, columns, iter(()), {**form, "header": "none"}, unit, has_header=False)
+        if len(columns) < 3 and all(re.search(r"\[SEP\]|</s>", str(cells[0])) for _, cells in head[-5:]):
+            raise InputError(f"{grid.at(head[-1][0])}: column 1 joins both texts with a separator token. {_PAIRS_ONLY}")
         if not options.no_header:
             _check_headerless(grid, head, options)
     else:
@@ -123,10 +47,10 @@ def _header_position(head: list[Row], options: ReadOptions) -> int | None:
         if is_header(cells, options):
             return position
     # A header that names one text is still the header, and `find_columns` says what it lacks.
-    named = [role for role in _PAIR_ROLES[:2] if not (_asked(role, options) or "0").isdecimal()]
-    if named and all(_matches(role, head[0][1], options) for role in named):
+    named = [role for role in PAIR_ROLES[:2] if not (asked_name(role, options) or "0").isdecimal()]
+    if named and all(role_matches(role, head[0][1], options) for role in named):
         return 0
-    by_number = any((_asked(role, options) or "").isdecimal() for role in ("premise", "hypothesis"))
+    by_number = any((asked_name(role, options) or "").isdecimal() for role in ("premise", "hypothesis"))
     return 0 if by_number and _looks_like_names(head) else None
 
 
@@ -138,7 +62,7 @@ def _looks_like_names(head: list[Row]) -> bool:
     """Whether the first full row is a header with names that we don't know."""
     rows = [[cell_text(cell).strip() for cell in cells] for _, cells in head]
     first, *others = [row for row in rows if sum(map(bool, row)) > 1] or rows
-    if any(_plain(cell) in _KNOWN - {"id", "gold", "class", "s1", "s2"} for cell in first):
+    if any(plain_name(cell) in _KNOWN - {"id", "gold", "class", "s1", "s2"} for cell in first):
         return True
     if len(first) > 2 and any(row[2:3] == first[2:3] for row in others):
         return False
@@ -150,7 +74,7 @@ def _looks_like_names(head: list[Row]) -> bool:
 def _check_headerless(grid: Grid, head: list[Row], options: ReadOptions) -> None:
     place, cells = next((row for row in head if _filled_width(row[1]) > 1), head[0])
     seen = ", ".join(shorten(cell_text(cell), 25) for cell in cells[:8])
-    asked = [name for role in _NAMES if (name := _asked(role, options))]
+    asked = [name for role in GROUPS if (name := asked_name(role, options))]
     if len(grid.columns) < 2:
         raise InputError(
             f"{grid.at(place)}: found one column, {seen}. {_PAIRS_ONLY} If it has two, pass {option('separator')}."
@@ -163,7 +87,7 @@ def _check_headerless(grid: Grid, head: list[Row], options: ReadOptions) -> None
             f"{grid.at(place)}: cannot tell the premise and the hypothesis among {seen}. {naming_advice()}, "
             f"or pass {option('no_header', True)} if this {grid.unit} is a pair."
         )
-    if _asked("premise", options) and _asked("hypothesis", options):
+    if asked_name("premise", options) and asked_name("hypothesis", options):
         return
     texts = [[cell_text(cell).strip() for _, cells in head for cell in cells[index : index + 1]] for index in range(3)]
     spaced = [sum(" " in text for text in column) for column in texts]
@@ -184,8 +108,8 @@ def _check_headerless(grid: Grid, head: list[Row], options: ReadOptions) -> None
 
 
 def _refuse_one_text(where: str, columns: Sequence[str]) -> None:
-    others = {name for role in ("label", "language", "id") for group in _GROUPS[role] for name in group}
-    if len(texts := [name for name in columns if _plain(name) and _plain(name) not in others]) == 1:
+    others = {name for role in ("label", "language", "id") for group in GROUPS[role] for name in group}
+    if len(texts := [name for name in columns if plain_name(name) and plain_name(name) not in others]) == 1:
         raise InputError(f"{where}: found one column of text, {shorten(texts[0])}. {_PAIRS_ONLY}")
 
 
@@ -200,30 +124,44 @@ def _fitted(grid: Grid, rows: Iterator[Row]) -> Iterator[Row]:
     width = len(grid.columns)
     votes = _first_vote_column(grid.columns)
     for place, cells in rows:
-        if len(cells) != width:
+        if type(cells) is Unreadable:
+            cells += [""] * (width - len(cells))
+        elif len(cells) != width:
             if votes and _filled_width(cells) > votes + 1 and all(" " not in str(cell) for cell in cells[votes:]):
                 *others, gold = cells[: _filled_width(cells)]
                 cells = [*[*others, *[""] * width][: width - 1], gold]
             if _filled_width(cells) > width:
                 fix = "Name every column in the header"
                 fix += "" if grid.unit == "row" else ", and put quotes around text that holds a separator"
-                raise InputError(f"{grid.at(place)}: {_filled_width(cells)} cells, where {width} are expected. {fix}.")
+                kept = [*cells[: width - 1], " | ".join(map(cell_text, cells[width - 1 :]))]
+                yield place, Unreadable(kept, f"{_filled_width(cells)} cells, where {width} are expected. {fix}")
+                continue
             cells = [*cells[:width], *[""] * (width - len(cells))]
         yield place, cells
 
 
 def find_columns(grid: Grid, options: ReadOptions, labelled: bool) -> dict[str, int]:
     """The position of each role that the grid has. Unless `labelled`, the label is not looked for."""
-    roles = [role for role in _NAMES if labelled or role != "label"]
+    roles = [role for role in GROUPS if labelled or role != "label"]
     listed = ", ".join(shorten(name, 25) for name in grid.columns[:20])
     found: dict[str, int] = {}
-    for role in sorted(roles, key=lambda role: _asked(role, options) is None):
-        asked, flag = _asked(role, options), option(f"{role}_column")
-        matches = _matches(role, grid.columns, options)
+    head = list(itertools.islice(grid.rows, HEAD_ROWS))
+    grid.rows = itertools.chain(head, grid.rows)
+    samples = [
+        [cells[index] for _, cells in head if not is_missing(cells[index])] for index in range(len(grid.columns))
+    ]
+    options = _with_answer_as_text(grid, samples, options)
+    for role in sorted(roles, key=lambda role: asked_name(role, options) is None):
+        asked, flag = asked_name(role, options), option(f"{role}_column")
+        matches = role_matches(role, grid.columns, options)
         if asked is None:
             if not grid.has_header:
-                matches = [index for index in range(min(3, len(grid.columns))) if _PAIR_ROLES[index] == role]
+                matches = [index for index in range(min(3, len(grid.columns))) if PAIR_ROLES[index] == role]
             matches = [index for index in matches if index not in found.values()]
+            # Tools write every field that they know of, also those that are empty throughout.
+            matches = [
+                index for index in matches if any(str(cell) not in ("", "[]") for cell in samples[index])
+            ] or matches
         elif not matches and asked.isdecimal() and 1 <= int(asked) <= len(grid.columns):
             matches = [int(asked) - 1]
         if len(matches) > 1:
@@ -238,17 +176,43 @@ def find_columns(grid: Grid, options: ReadOptions, labelled: bool) -> dict[str, 
         elif role in ("premise", "hypothesis"):
             _refuse_one_text(grid.name, grid.columns)
             raise InputError(f"{grid.name} has no {role} column among {listed}. Name it with {flag}.")
+    _refuse_ignored_source(grid, samples, found, options)
     return {role: found[role] for role in roles if role in found}
+
+
+def _with_answer_as_text(grid: Grid, samples: list[list[object]], options: ReadOptions) -> ReadOptions:
+    """BoolQ's `answer` is a label. Beside the same columns, one that is not yes or no is the text to check."""
+    labels = [] if options.label_column or options.hypothesis_column else role_matches("label", grid.columns, options)
+    for index in (index for index in labels if plain_name(grid.columns[index]) == "answer"):
+        if any(str(cell).strip().casefold().removesuffix(".0") not in _YES_OR_NO for cell in samples[index]):
+            return replace(options, hypothesis_column=grid.columns[index])
+    return options
+
+
+def _refuse_ignored_source(
+    grid: Grid, samples: list[list[object]], found: dict[str, int], options: ReadOptions
+) -> None:
+    """A question is the premise of its answer only if no other column looks like the answer's source."""
+    own = found["premise"]
+    if options.premise_column or options.trained_columns or plain_name(grid.columns[own]) != "question":
+        return
+    words = [sum(len(str(cell).split()) for cell in cells) for cells in samples]
+    for index, name in enumerate(grid.columns):
+        if index not in found.values() and words[index] > max(words[own], 6 * len(samples[own])):
+            raise InputError(
+                f"{grid.name}: {grid.columns[own]!r} and {name!r} could each be the premise. "
+                f"Choose with {option('premise_column')}."
+            )
 
 
 def column_named(grid: Grid, names: Collection[str]) -> int | None:
     """Find the first column with one of these names, which are in lower case and have no spaces or underscores."""
-    return next((index for index, name in enumerate(grid.columns) if _plain(name) in names), None)
+    return next((index for index, name in enumerate(grid.columns) if plain_name(name) in names), None)
 
 
 def label_names_column(grid: Grid, roles: dict[str, int]) -> int | None:
     """The position of a column that spells out the label column's numbers, such as `label_text` beside `label`."""
     if "label" not in roles:
         return None
-    label = _plain(grid.columns[roles["label"]])
+    label = plain_name(grid.columns[roles["label"]])
     return column_named(grid, {label + ending for ending in ("text", "name", "str", "string")})

@@ -13,6 +13,14 @@ import pandas as pd
 Row = tuple[int, Sequence[Any]]
 
 
+class Unreadable(list[Any]):
+    """The cells of a row that is malformed, with the `problem`. Prediction goes on past it, and all else stops."""
+
+    def __init__(self, cells: Sequence[Any], problem: str) -> None:
+        super().__init__(cells)
+        self.problem = problem
+
+
 @dataclass
 class Grid:
     """A source's rows before any column has a meaning. They can be read once."""

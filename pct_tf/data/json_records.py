@@ -5,12 +5,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from pct_tf.data import options as limits
-from pct_tf.data.columns import grid_from_rows, is_header
-from pct_tf.data.grid import Grid
+from pct_tf.data.column_names import is_header
+from pct_tf.data.columns import grid_from_rows
+from pct_tf.data.grid import Grid, Unreadable
 from pct_tf.data.options import ReadOptions
 from pct_tf.data.text_files import Text
 from pct_tf.errors import InputError
@@ -21,7 +21,9 @@ Records = Callable[[], Iterable[tuple[int, Any]]]
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?:#|//)[^\r\n]*)*+")
 _JSON_START = re.compile(_GAP.pattern + r'(\{\s*["}]|\[\s*([{\["]|\]\s*$))')
 _RECORD_LINE = re.compile(r'^\{\s*"[^"\t\n]+"\s*:[^\t\n]*\},?\s*$', re.MULTILINE)
-_START_CHARACTERS = 2**16
+_START_CHARACTERS, _FIRST_RECORDS = 2**16, 10
+# In front of the name of each question that a Label Studio project asks.
+_QUESTION = "annotations."
 
 
 class _Number(float):
@@ -59,12 +61,15 @@ def read_json(text: Text, options: ReadOptions) -> Grid:
 
     def by_line() -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(text.lines(), 1):
-            yield from ((number, value) for value in _values(line, name, number))
+            try:
+                values = list(_values(line, name, number))
+            except InputError as error:
+                values = [Unreadable([line.rstrip("\r\n")], str(error).partition(f"line {number}: ")[2].rstrip("."))]
+            yield from ((number, value) for value in values)
 
-    first_lines = set()
-    with suppress(InputError):
-        first_lines = {number for number, _ in itertools.islice(by_line(), 2)}
-    if len(first_lines) == 2:
+    head = list(itertools.islice(by_line(), _FIRST_RECORDS))
+    whole_lines = {number for number, value in head if isinstance(value, dict | list) and type(value) is not Unreadable}
+    if len(whole_lines) > 1 and head[0][0] in whole_lines:
         return grid_from_records(name, by_line, {"format": "JSON Lines"}, "line", options)
     with text.blob.open() as file:
         if file.seek(limits.MAX_JSON_BYTES) and file.read(1):
@@ -83,6 +88,8 @@ def grid_from_records(name: str, records: Records, form: dict[str, str], unit: s
     keys: dict[Any, None] = {}
     lists, is_nested = None, False
     for place, record in records():
+        if type(record) is Unreadable:
+            continue
         if lists is None:
             lists = isinstance(record, list | tuple)
         if not isinstance(record, (list, tuple) if lists else (dict, Mapping)):
@@ -98,10 +105,22 @@ def grid_from_records(name: str, records: Records, form: dict[str, str], unit: s
     columns = list(keys) if lists is not None else ["premise", "hypothesis"]
     if is_nested and not is_header(columns, options, every_role=True):
         return grid_from_records(
-            name, lambda: ((place, flattened(each)) for place, each in records()), form, unit, options
+            name,
+            lambda: ((place, each if type(each) is Unreadable else flattened(each)) for place, each in records()),
+            form,
+            unit,
+            options,
         )
-    rows = ((place, tuple(map(record.get, columns))) for place, record in records())
-    return Grid(name, [str(key) for key in columns], rows, form, unit)
+
+    def cells(record: Any) -> Any:
+        if type(record) is Unreadable:
+            return Unreadable([*record, *[None] * (len(columns) - 1)], record.problem)
+        return tuple(map(record.get, columns))
+
+    names = [str(key) for key in columns]
+    if len(questions := [each for each in names if each.startswith(_QUESTION)]) == 1 and "label" not in names:
+        names[names.index(questions[0])] = "label"
+    return Grid(name, names, ((place, cells(record)) for place, record in records()), form, unit)
 
 
 def _values(content: str, name: str, first_line: int) -> Iterator[Any]:
@@ -146,21 +165,31 @@ def records_of(document: Any, name: str, options: ReadOptions) -> list[Any]:
 
 
 def flattened(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Name nested fields by their path, such as `data.premise`. A Label Studio task gains its annotators' `label`."""
+    """Name nested fields by their path, such as `data.premise`. Annotators' votes become their majority's label."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        inner = flattened(value) if isinstance(value, dict) else {}
-        flat |= {f"{key}.{name}": each for name, each in inner.items()} if isinstance(value, dict) else {key: value}
-    if votes := Counter(filter(None, map(_choices, _objects(record.get("annotations"))))).most_common(2):
-        is_tie = len(votes) == 2 and votes[0][1] == votes[1][1]
-        flat["label"] = None if is_tie else list(votes[0][0])
-    return flat
+        if isinstance(value, dict):
+            flat |= {f"{key}.{name}": each for name, each in flattened(value).items()}
+        elif (votes := _objects(value)) and all({"value", "user_id"} <= vote.keys() for vote in votes):  # Argilla's
+            counted = (vote for vote in votes if vote.get("status", "submitted") == "submitted")
+            flat[key] = _majority({str(vote["user_id"]): vote["value"] for vote in counted})
+        else:
+            flat[key] = value
+    by_question: dict[str, dict[str, Any]] = {}
+    for number, annotation in enumerate(_objects(record.get("annotations"))):  # Label Studio's
+        for result in [] if annotation.get("was_cancelled") else _objects(annotation.get("result")):
+            if choices := [value["choices"] for value in _objects([result.get("value")]) if value.get("choices")]:
+                voter = str(annotation.get("completed_by", -number))
+                by_question.setdefault(str(result.get("from_name", "label")), {})[voter] = choices[0]
+    return flat | {f"{_QUESTION}{name}": _majority(votes) for name, votes in by_question.items()}
 
 
-def _choices(annotation: dict[str, Any]) -> tuple[str, ...]:
-    results = [] if annotation.get("was_cancelled") else _objects(annotation.get("result"))
-    values = _objects([result.get("value") for result in results])
-    return tuple(str(choice) for value in values for choice in value.get("choices") or ())
+def _majority(votes: dict[str, Any]) -> Any:
+    """Give the value that most voters chose, or None for a tie."""
+    counts = Counter(map(repr, votes.values())).most_common(2)
+    if not counts or (len(counts) == 2 and counts[0][1] == counts[1][1]):
+        return None
+    return next(value for value in votes.values() if repr(value) == counts[0][0])
 
 
 def _objects(items: Any) -> list[dict[str, Any]]:

@@ -7,17 +7,22 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from pct_tf.data.columns import naming_advice
+from pct_tf.data.column_names import naming_advice, plain_name
 from pct_tf.data.grid import Grid, shorten
 from pct_tf.data.options import ReadOptions
 from pct_tf.data.table import NO_LABEL
 from pct_tf.errors import InputError, option, unknown
-from pct_tf.tasks.task import Task
+from pct_tf.tasks.task import SUPPORT, Task
 
 # SNLI and MultiNLI mark a pair on which the annotators did not agree with "-", and their hub copies with -1.
 _NONE = ("", "-", "-1")
 # No data set leaves so many of its pairs without a label.
 _SHARE_OF_A_CLASS = 0.1
+_SUPPORTED_OR_NOT = (
+    f"{' '.join(SUPPORT)} faithful grounded factual attributable",
+    "unsupported notsupported partiallysupported inconsistent unfaithful ungrounded notgrounded hallucinated "
+    "hallucination notentailment nonentailment notentailed notattributable",
+)
 
 
 def tidy_label(text: str) -> str:
@@ -58,6 +63,36 @@ def merge_labels(task: Task, options: ReadOptions) -> tuple[Task, list[int]]:
     return replace(task, labels=labels, label_aliases=aliases), positions
 
 
+def with_support_map(written: Iterable[str], column: str, task: Task, options: ReadOptions) -> ReadOptions:
+    """Add a label map for a file that only says whether each claim is supported, if the task has more labels."""
+    own = [label for label in task.labels if label.casefold() in SUPPORT]
+    keys = {text: _label_key(text) for text in written if tidy_label(text) not in _NONE}
+    if options.label_map or options.label_order or not own or all(label_index(text, task) is not None for text in keys):
+        return options
+    name = plain_name(column)
+    plain = ("1 true yes", "0 false no") if name.endswith("supported") and "un" not in name else ("", "")
+    plain = ("true yes", "false no") if name.endswith("label") else plain
+    sides = [{*words.split(), *more.split()} for words, more in zip(_SUPPORTED_OR_NOT, plain, strict=True)]
+    if not set(keys.values()) <= sides[0] | sides[1]:
+        return options
+    meanings = (own[:1], [label for label in task.labels if label != own[0]])
+    return replace(options, label_map={key: meanings[key in sides[1]] for key in keys.values()})
+
+
+def refuse_two_numbers(names: Sequence[str], task: Task, options: ReadOptions, grid: Grid) -> None:
+    """Sets of claims use 1 for supported or for hallucinated, and a checker's own 1 is neither."""
+    own = [label for label in task.labels if label.casefold() in SUPPORT]
+    if (
+        own
+        and len(task.labels) > 2
+        and not options.label_order
+        and set(map(tidy_label, names)) - set(_NONE) == {"0", "1"}
+    ):
+        others = [label for label in task.labels if label != own[0]]
+        example = option("label_map", {1: own[0], 0: others}, flag=f"--label-map 1={own[0]},0={'+'.join(others)}")
+        raise InputError(f"{grid.name}: the labels are 0 and 1, and either may mean supported. Say which: {example}.")
+
+
 def _positions(names: Sequence[str], task: Task) -> set[int]:
     found = {name: label_index(name, task) for name in names}
     for name, index in found.items():
@@ -95,9 +130,7 @@ def label_names(
     meanings = {}
     for key, targets in (options.label_map or {}).items():
         if len(_positions(targets, task) if task else targets) > 1:
-            raise InputError(
-                f"{option('label_map')}: {key!r} stands for several labels, which serves only to evaluate."
-            )
+            raise InputError(f"{option('label_map')}: {key!r} stands for several labels, which cannot be trained on.")
         meanings[_label_key(key)] = targets[0]
     names = [class_names.get(tidy_label(text), text) for text in written]
     return [

@@ -38,6 +38,10 @@ class ReadOptions:
     drop_placeholders: bool = False
     # For labels as the file writes them, the task's label, or in `evaluate` a list of those that it stands for.
     label_map: Mapping[Any, Any] | None = field(default=None, hash=False)
+    # What the hypothesis answers, for a run that checks claims.
+    question_column: str | None = None
+    # By role, the names in the file that a run was trained on. The reader takes them from the run's task.
+    trained_columns: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.quoting not in QUOTING:

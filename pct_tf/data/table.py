@@ -7,13 +7,23 @@ A pair table has a RangeIndex and these columns:
     language             the hypothesis's language code
     premise_language     the premise's language code
     pair_id              text that translations of a pair share, or ""
+
+It may also have these:
+
+    no_language          True where the row named none, and was given the task's source language
+    contexts             for a hypothesis that is an answer, the premise with CONTEXT_SEPARATOR after each context
+    question             what the hypothesis answers, or ""
+    whole                True for a benchmark's pairs, which are not judged sentence by sentence
 """
 
 import hashlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from pct_tf.tasks.processing import plain_premise
 
 NO_LABEL = -1
 COLUMNS = ("premise", "hypothesis", "label", "language", "premise_language", "pair_id")
@@ -24,6 +34,30 @@ def make_table(**columns: Sequence[object] | np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(
         {name: pd.Series(columns.get(name, []), dtype="int64" if name == "label" else str) for name in COLUMNS}
     )
+
+
+def answer_columns(table: pd.DataFrame) -> dict[str, list[Any]]:
+    """Give the premise, hypothesis, language, question and `whole`, with the premise's contexts told apart."""
+    premises = table["premise"].tolist()
+    if "contexts" in table:
+        # A premise that was replaced since it was read no longer has those contexts.
+        premises = [
+            marked if plain_premise(marked) == text else text
+            for text, marked in zip(premises, table["contexts"].fillna(""), strict=True)
+        ]
+    columns = {"premise": premises, **{name: table[name].tolist() for name in ("hypothesis", "language")}}
+    for name, usual in (("question", ""), ("whole", False)):
+        columns[name] = (
+            [usual if each != each else each for each in table[name].tolist()]
+            if name in table
+            else [usual] * len(table)
+        )
+    return columns
+
+
+def given_languages(table: pd.DataFrame) -> pd.Series:
+    """Give each pair's language, or "" where its row named none."""
+    return table["language"].mask(table["no_language"].eq(True), "") if "no_language" in table else table["language"]
 
 
 def take(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:

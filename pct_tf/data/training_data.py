@@ -13,7 +13,7 @@ from pct_tf.data.benchmarks import load_corpus, load_split
 from pct_tf.data.groups import premise_groups
 from pct_tf.data.samples import hold_out, sample_rows, sample_shots
 from pct_tf.data.scenarios import load_scenario
-from pct_tf.data.table import among, pair_keys, table_hash
+from pct_tf.data.table import among, pair_keys, table_hash, take
 from pct_tf.errors import InputError, option
 from pct_tf.progress import muted_notices, notice
 from pct_tf.tasks.settings import Settings
@@ -79,7 +79,9 @@ def from_benchmark(task: Task, settings: Settings, data_dir: str | Path, known: 
         "split_rows": sum(split.rows.values()),
         "official_train_rows": sum(official) if len(official) == len(split.rows) else None,
     }
-    return _finish(task, settings, train, dev, record, known)
+    return _finish(
+        task, settings, train.assign(whole=True), None if dev is None else dev.assign(whole=True), record, known
+    )
 
 
 def _finish(
@@ -92,14 +94,19 @@ def _finish(
         raise InputError(f"no training pair has the label {', '.join(absent)}. Add some, or take it out of the task.")
     if dev is None and settings.needs_dev:
         train, dev = _split(task, settings, train, known)
-    if dev is not None and (shared := int(np.isin(pair_keys(dev), pair_keys(train)).sum())):
-        notice(f"{shared:,} of the {len(dev):,} dev pairs are also training pairs, so dev scores flatter the model.")
     record |= {
         "train_rows": len(train),
         "train_hash": table_hash(train),
         "dev_rows": 0 if dev is None else len(dev),
         "dev_hash": None if dev is None else table_hash(dev),
     }
+    if dev is not None and (shared := np.isin(pair_keys(dev), pair_keys(train))).any():
+        # A benchmark stays as it was published. A dev file of training pairs alone shows whether they were learned.
+        if record["source"] == "file" and not shared.all():
+            notice(f"left out {shared.sum():,} of the {len(dev):,} dev pairs, which are also training pairs.")
+            dev = take(dev, ~shared)
+        else:
+            notice(f"{shared.sum():,} of the {len(dev):,} dev pairs are also training pairs.")
     if dev is not None and settings.templates == "source":
         dev = dev.assign(language=task.source_language)
     return TrainingData(train, dev, record)

@@ -11,7 +11,8 @@ from typing import Any
 import openpyxl
 
 from pct_tf.data import options as limits
-from pct_tf.data.columns import HEAD_ROWS, grid_from_rows, is_header
+from pct_tf.data.column_names import is_header
+from pct_tf.data.columns import HEAD_ROWS, grid_from_rows
 from pct_tf.data.grid import Grid, Row
 from pct_tf.data.options import ReadOptions
 from pct_tf.data.text_files import Blob

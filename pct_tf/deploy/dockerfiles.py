@@ -19,6 +19,7 @@ def for_saved_model(version: str) -> str:
     return f"""{_UNTRIED.format("-p 8500:8500 ")}
 #
 # REST is on port 8501, and gRPC on 8500.
+# TensorFlow Serving's image is built for amd64 alone. On an ARM machine, such as a Mac, use the LiteRT export.
 FROM tensorflow/serving:{SERVING_VERSION}
 COPY . /models/pct/{version}
 ENV MODEL_NAME=pct

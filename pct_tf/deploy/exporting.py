@@ -2,11 +2,12 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pct_tf.deploy.folders import MANIFEST, TASK, own_files
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
+from pct_tf.runs.families import transformer_setup
 from pct_tf.runs.summary import run_summary
 from pct_tf.runs.trained import Trained
 from pct_tf.storage import write_json, write_text
@@ -38,6 +39,14 @@ def transformer_of(run: Trained) -> "TransformerClassifier":
     if obstacle := fast_obstacle(classifier.model.backbone):
         raise InputError(f"this run cannot be exported in 8 bits: {obstacle}. Export it as a plain SavedModel.")
     return classifier
+
+
+def clause_weights(run: Trained) -> list[list[float]] | None:
+    """Give the weights by which a run that checks claims tells them from small talk."""
+    if run.settings.method.is_lexical or not run.settings.search:
+        return None
+    search = transformer_setup(run.task, run.settings, run.folder.trained_model()).preprocessor.search
+    return cast(Any, run.predictor()).clause_weights().tolist() if search and search["checks"] else None
 
 
 def write_description(run: Trained, version: Path, kind: str, dockerfile: str, manifest: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from pct_tf.tasks.processing import REGION_PATTERN, Postprocessor
+from pct_tf.tasks.processing import REGION_PATTERN, Postprocessor, with_no_language
 
 # What Python's \s matches. RE2's is ASCII alone.
 _SPACE = r"\t-\r\x1c-\x1f\x85\p{Z}"
@@ -16,15 +16,14 @@ def is_blank(texts: tf.Tensor) -> tf.Tensor:
 
 
 def languages(postprocessor: Postprocessor, texts: tf.Tensor) -> tf.Tensor:
-    """`Postprocessor.language` for a vector of strings."""
+    """`language_code` for a vector of strings."""
     texts = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), REGION_PATTERN, "")
     texts = tf.strings.regex_replace(texts, f"^[{_SPACE}]+|[{_SPACE}]+$", "")
     # A lookup table would have to be initialised, and a batch has few distinct values to compare.
     values, places = tf.unique(texts)
     matches = values[:, None] == tf.constant(list(postprocessor.language_codes))
     codes = tf.gather(tf.constant(list(postprocessor.language_codes.values())), tf.argmax(matches, 1))
-    codes = tf.gather(tf.where(tf.reduce_any(matches, 1), codes, values), places)
-    return tf.where(codes == "", postprocessor.source_language, codes)
+    return tf.gather(tf.where(tf.reduce_any(matches, 1), codes, values), places)
 
 
 def decide(postprocessor: Postprocessor, logits: tf.Tensor, codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -33,6 +32,7 @@ def decide(postprocessor: Postprocessor, logits: tf.Tensor, codes: tf.Tensor) ->
     def shifted(values: tf.Tensor, table: Mapping[str, Sequence[float]]) -> tf.Tensor:
         if not table:
             return values
+        table = with_no_language(table, postprocessor.source_language)
         chosen = tf.cast(codes[:, None] == tf.constant(list(table)), tf.float32)
         return values + tf.matmul(chosen, tf.constant(list(table.values()), tf.float32))
 

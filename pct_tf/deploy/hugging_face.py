@@ -1,6 +1,7 @@
 """Writing a run as a model that PyTorch's transformers loads with no code of ours."""
 
 import shutil
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from pct_tf.backbone.pretrained import CONFIG, WEIGHTS, classifier_config
+from pct_tf.deploy.exporting import clause_weights
 from pct_tf.deploy.folders import MANIFEST
 from pct_tf.deploy.manifest import describe
 from pct_tf.deploy.model_card import model_card, needs_own_pipeline
@@ -49,6 +51,9 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         "label_ids": list(map(list, setup.label_ids)),
         "soft_tokens": soft_tokens,
         "asking": preprocessor,
+        "clause_weights": clause_weights(run),
+        # config.json has it too, so that the pipeline never joins one revision's weights with another's threshold.
+        "export_id": uuid.uuid4().hex,
         "token_types": setup.pretrained.architecture.has_token_types,
         "token_match": _token_match(setup),
         "separator": "".join(map(setup.pretrained.tokenizer.piece, setup.pretrained.tokenizer.special.separator)),
@@ -64,6 +69,7 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         if needs_own_pipeline(manifest):
             # With this, transformers runs our pipeline or refuses, and never gives the bare weights' answers.
             kind = "AutoModelForMaskedLM" if setup.label_ids else "AutoModelForSequenceClassification"
+            config["export_id"] = manifest["export_id"]
             config["custom_pipelines"] = {"text-classification": {"impl": "predict.PairPipeline", "pt": [kind]}}
         write_json(folder / CONFIG, config)
         _write_tokenizer(setup, soft_tokens, folder)
@@ -133,6 +139,7 @@ def _config(setup: TransformerSetup, vocabulary: int) -> dict[str, Any]:
         "label2id",
         "legacy",
         "custom_pipelines",
+        "export_id",
     )
     config = {key: value for key, value in setup.pretrained.config.items() if key not in dropped}
     prefix = setup.pretrained.architecture.class_prefix

@@ -11,7 +11,7 @@ from pct_tf.backbone.packing import USUAL_WIDTH, lay_out, pack
 from pct_tf.data import demo
 from pct_tf.deploy.agreement import Check, record_agreement
 from pct_tf.deploy.dockerfiles import for_litert
-from pct_tf.deploy.exporting import in_float32, transformer_of, write_description
+from pct_tf.deploy.exporting import clause_weights, in_float32, transformer_of, write_description
 from pct_tf.deploy.folders import LITERT_MODEL
 from pct_tf.deploy.loaded import litert_digests
 from pct_tf.deploy.manifest import describe
@@ -40,7 +40,12 @@ def write_litert(run: Trained, path: Path, check: Check) -> Path:
     from pct_tf.deploy.litert_graph import convert, save_graph
     from pct_tf.deploy.litert_int8 import quantize
 
-    packing = {"shapes": shapes, "usual_row": _one_row(shapes, min(USUAL_WIDTH, run.settings.max_length))}
+    packing: dict[str, Any] = {
+        "shapes": shapes,
+        "usual_row": _one_row(shapes, min(USUAL_WIDTH, run.settings.max_length)),
+    }
+    if setup.preprocessor.search:
+        packing |= {"states_of_a_row": shapes[0] | {"rows": 1}, "clause_weights": clause_weights(run)}
     with creating_folder(path) as folder:
         notice("converting for LiteRT, which takes a minute or two for a model of XLM-R base's size.")
         _write_words(transformer_of(run), folder)

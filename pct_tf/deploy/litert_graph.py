@@ -21,7 +21,8 @@ def save_graph(model: TransformerModel, shapes: Sequence[dict[str, Any]], search
     """Write a SavedModel for the converter, and name its signatures.
 
     Each takes `input_ids`, their `embedded` rows and `slots`, and gives `logits_and_answers` as `logits`.
-    If the model `searches`, the signature `states` takes the first shape's rows through the search's layers.
+    If the model `searches`, `states` takes the first shape's rows through the search's layers, and
+    `states_of_a_row` one of them.
     """
     if getattr(model, "has_words_by_language", False):
         raise InputError(
@@ -45,7 +46,8 @@ def save_graph(model: TransformerModel, shapes: Sequence[dict[str, Any]], search
         shape["name"]: run.get_concrete_function(*specs(shape), tf.TensorSpec([shape["slots"]], tf.int32))
         for shape in shapes
     }
-    signatures |= {"states": run.get_concrete_function(*specs(shapes[0]))} if searches else {}
+    for name, rows in (("states", shapes[0]["rows"]), ("states_of_a_row", 1)) if searches else ():
+        signatures[name] = run.get_concrete_function(*specs(shapes[0] | {"rows": rows}))
     tf.saved_model.save(module, folder, signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
     return list(signatures)
 

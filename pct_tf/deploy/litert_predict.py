@@ -7,7 +7,7 @@ python predict.py "Il pleut." "Il fait beau." fr
 import itertools
 import json
 import sys
-import time
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,19 +25,20 @@ ENVIRONMENT = Environment.create()
 
 
 class Model(TextModel):
-    """One call at a time: give each thread a Model of its own."""
+    """Several threads may share one, and then take turns."""
 
-    def __init__(self, folder: str | Path, threads: int = 2) -> None:
+    def __init__(self, folder: str | Path, threads: int = 2, own_copy: bool = False) -> None:
         super().__init__(Path(folder))
         # With this cache, the shapes share one copy of the weights.
         options = Options(cpu_options=CpuOptions(num_threads=threads, xnnpack_weight_cache_path=":memory"))
         # Read and not mapped, so that a copy over the file cannot end a running process.
         self._content = Path(folder, "model.tflite").read_bytes()
         self._model = CompiledModel.from_buffer(self._content, environment=ENVIRONMENT, options=options)
+        self._running = threading.Lock()
         # Up to format version 3, the model held the word embeddings itself.
         self._has_words = CODES_FILE in self.about["sha256"]
         if self._has_words:
-            self._words = WordTable(Path(folder))
+            self._words = WordTable(Path(folder), own_copy)
 
     def logits(self, questions: list[list[int]]) -> np.ndarray:
         """Rows run in the first of the shapes that holds them: several at once, or else one that is narrow."""
@@ -65,9 +66,12 @@ class Model(TextModel):
         shape, tokens, states = self.about["shapes"][0], self.preprocessor.tokens, dict[int, np.ndarray]()
         framed = [[tokens["start"], *ids, tokens["end"]] for ids in texts]
         rows = self._pack(list(map(len, framed)), shape["width"])
+        name = "states"
+        if len(rows) < shape["rows"] and "states_of_a_row" in self.about:
+            name, shape = "states_of_a_row", self.about["states_of_a_row"]
         for first in range(0, len(rows), shape["rows"]):
             input_ids, starts = self._lay_out(framed, rows[first : first + shape["rows"]], shape)
-            values = self._run("states", "states", input_ids).reshape(len(input_ids), -1)
+            values = self._run(name, "states", input_ids).reshape(len(input_ids), -1)
             states |= {number: values[start + 1 : start + 1 + len(texts[number])] for number, start in starts.items()}
         return np.concatenate([states[number] for number in range(len(texts))])
 
@@ -94,6 +98,7 @@ class Model(TextModel):
         return rows
 
     def _run(self, name: str, result: str, input_ids: np.ndarray, **values: np.ndarray) -> np.ndarray:
+        self.step()
         values["input_ids"] = input_ids
         if self._has_words:
             values["embedded"] = self._words.rows(np.maximum(input_ids, 0)).ravel()
@@ -101,8 +106,8 @@ class Model(TextModel):
         for key, buffer in inputs.items():
             buffer.write(values[key])
         output = self._model.create_output_buffer_by_name(name, result)
-        time.sleep(0.001)  # LiteRT holds Python's lock, so other threads can work only between its calls
-        self._model.run_by_name(name, inputs, {result: output})
+        with self._running:
+            self._model.run_by_name(name, inputs, {result: output})
         return output.read(int(np.prod(output.get_tensor_details()["shape"])), np.float32)
 
 

@@ -2,14 +2,28 @@
 
 import hashlib
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from pct_tf.deploy.folders import GRAPH, LITERT_MODEL, is_litert
 from pct_tf.deploy.manifest import read_manifest
-from pct_tf.deploy.signature_names import INPUTS, OUTPUTS, PREMISE_LANGUAGE, SIGNATURE, TWO_LANGUAGES, Columns
+from pct_tf.deploy.signature_names import (
+    ANSWERS,
+    INPUTS,
+    OUTPUTS,
+    PREMISE_LANGUAGE,
+    SENTENCE_OUTPUTS,
+    SIGNATURE,
+    TWO_LANGUAGES,
+    WHOLE_PAIRS,
+    Columns,
+)
 from pct_tf.deploy.word_table import CODES_FILE, SCALES_FILE
 from pct_tf.errors import InputError, import_extra
-from pct_tf.tasks.processing import SENTENCEPIECE_FILE, WORDPIECE_FILE
+from pct_tf.tasks.processing import SENTENCEPIECE_FILE, WORDPIECE_FILE, plain_premise
 from pct_tf.training.aborts import explaining_abort
 from pct_tf.training.runtime import start_tensorflow, usable_cores
 
@@ -18,8 +32,9 @@ MOST_THREADS = 8
 _CHECKED = (LITERT_MODEL, CODES_FILE, SCALES_FILE, SENTENCEPIECE_FILE, WORDPIECE_FILE)
 
 
-def load_version(path: Path, threads: int | None = None) -> "LoadedModel | LoadedLiteRT":
-    return LoadedLiteRT(path, threads) if is_litert(path) else LoadedModel(path)
+def load_version(path: Path, threads: int | None = None, serves: bool = False) -> "LoadedModel | LoadedLiteRT":
+    """Beside INPUTS, the columns of its `predict` may hold `question`, `whole` and `premise_language`."""
+    return LoadedLiteRT(path, threads, serves) if is_litert(path) else LoadedModel(path)
 
 
 def litert_digests(path: Path) -> dict[str, str]:
@@ -31,9 +46,9 @@ def litert_digests(path: Path) -> dict[str, str]:
 
 
 class LoadedLiteRT:
-    def __init__(self, path: Path, threads: int | None = None) -> None:
+    def __init__(self, path: Path, threads: int | None = None, own_copy: bool = False) -> None:
         self.manifest = read_manifest(path)
-        self.tensor_names = {name: name for name in (*INPUTS, *OUTPUTS)}
+        self.tensor_names = {name: name for name in (*INPUTS, *OUTPUTS[:-1])}
         import_extra("ai_edge_litert", "litert")
         way_out = "Copy the export again, or export the run again."
         # LiteRT trusts its file, and a damaged one can end the process.
@@ -45,13 +60,15 @@ class LoadedLiteRT:
             with explaining_abort("error: the process ended while LiteRT was loading.", hold_stderr=quiet):
                 from pct_tf.deploy.litert_predict import Model
 
-                self._model = Model(path, threads or min(usable_cores(), MOST_THREADS))
+                self._model = Model(path, threads or min(usable_cores(), MOST_THREADS), own_copy)
                 self._model.predict([("It rains.", "It is wet.", "")])
         except (KeyError, RuntimeError, ValueError) as error:
             raise InputError(f"{path} cannot be loaded ({error!r}). {way_out}") from error
 
-    def predict(self, columns: Columns) -> Columns:
-        answers = self._model.predict(list(zip(*(columns[name] for name in INPUTS), strict=True)))
+    def predict(self, columns: Columns, step: Callable[[], object] = int) -> Columns:
+        count = len(columns["premise"])
+        further = columns.get("question", [""] * count), columns.get("whole", [False] * count)
+        answers = self._model.predict(list(zip(*(columns[name] for name in INPUTS), *further, strict=True)), step)
         return {name: [answer[name] for answer in answers] for name in OUTPUTS}
 
 
@@ -74,14 +91,20 @@ class LoadedModel:
         signature = SavedModel.FromString((path / GRAPH).read_bytes()).meta_graphs[0].signature_def[SIGNATURE]
         self.tensor_names = {name: tensor.name for name, tensor in {**signature.inputs, **signature.outputs}.items()}
 
-    def predict(self, columns: Columns) -> Columns:
-        """Give the outputs that this version has, with no filling among the passages."""
+    def predict(self, columns: Columns, step: Callable[[], object] = int) -> Columns:
+        """Give the outputs that this version has, with no filling among the passages and sentences."""
         import tensorflow as tf
 
-        in_two = PREMISE_LANGUAGE in columns and TWO_LANGUAGES in self._module.signatures
+        signatures, name = self._module.signatures, SIGNATURE
+        if ANSWERS not in signatures:
+            columns = columns | {"premise": list(map(plain_premise, columns["premise"]))}
+        for other, column in ((TWO_LANGUAGES, PREMISE_LANGUAGE), (ANSWERS, "question"), (WHOLE_PAIRS, "whole")):
+            name = other if other in signatures and any(columns.get(column, ())) else name
         try:
-            inputs = {name: tf.constant(columns[name], tf.string) for name in (*INPUTS, *[PREMISE_LANGUAGE] * in_two)}
-            outputs = self._module.signatures[TWO_LANGUAGES if in_two else SIGNATURE](**inputs)
+            inputs = {
+                each: tf.constant(columns[each], tf.string) for each in signatures[name].structured_input_signature[1]
+            }
+            outputs = {each: values.numpy() for each, values in signatures[name](**inputs).items()}
         except tf.errors.InvalidArgumentError as error:
             # The graph refuses input by assertions, whose messages TensorFlow buries in a stack trace.
             if not (refusal := error.message.partition("assertion failed: [")[2]):
@@ -89,8 +112,29 @@ class LoadedModel:
             raise InputError(refusal.partition("]")[0] + ".") from error
         as_lists = {
             "label": lambda values: [label.decode() for label in values],
-            "probabilities": lambda values: values.astype(float).round(7).tolist(),
+            "probabilities": _rounded,
             "cut": lambda values: values.tolist(),
-            "passages": lambda values: [spans[spans[:, 0] >= 0].tolist() for spans in values],
+            "passages": lambda values: list(map(_spans, values)),
+            "sentences": lambda values: list(map(_sentences, values, *(outputs[each] for each in SENTENCE_OUTPUTS))),
         }
-        return {name: as_lists[name](outputs[name].numpy()) for name in OUTPUTS if name in outputs}
+        return {each: as_lists[each](outputs[each]) for each in OUTPUTS if each in outputs}
+
+
+def _rounded(values: np.ndarray) -> list[Any]:
+    return values.astype(float).round(7).tolist()
+
+
+def _spans(padded: np.ndarray) -> list[list[int]]:
+    return padded[padded[:, 0] >= 0].tolist()
+
+
+def _sentences(spans: np.ndarray, *outputs: np.ndarray) -> list[dict[str, Any]]:
+    return [
+        {
+            "span": span,
+            "label": label.decode() or None,
+            "probabilities": _rounded(probabilities) if label else None,
+            "passages": _spans(passages),
+        }
+        for span, label, probabilities, passages in zip(_spans(spans), *outputs, strict=False)
+    ]

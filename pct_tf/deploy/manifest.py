@@ -11,7 +11,7 @@ from pct_tf.training.runtime import library_versions
 if TYPE_CHECKING:
     from pct_tf.runs.trained import Trained
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def describe(run: "Trained") -> dict[str, Any]:
@@ -21,6 +21,7 @@ def describe(run: "Trained") -> dict[str, Any]:
         "task": run.task.name,
         "method": run.settings.method.name,
         "max_length": run.settings.max_length,
+        "columns": dict(run.task.columns),
         "versions": library_versions(),
         **vars(run.postprocessor()),
     }
@@ -31,3 +32,8 @@ def read_manifest(version: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{version} has no {path.relative_to(version)}, so `pct export` did not write it.")
     return read_versioned_json(path, FORMAT_VERSION, "Copy the export again, or export the run again.")
+
+
+def searches(manifest: dict[str, Any]) -> bool:
+    """Whether an export reads a long premise through a search."""
+    return bool(manifest.get("run", {}).get("settings", {}).get("search"))

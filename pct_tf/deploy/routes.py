@@ -6,7 +6,7 @@ import io
 import time
 import zlib
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -19,12 +19,14 @@ from starlette.requests import ClientDisconnect
 from pct_tf.deploy.batcher import Batcher, QueueFull
 from pct_tf.deploy.limits import Limits
 from pct_tf.deploy.metrics import Metrics
-from pct_tf.deploy.protocol import count_pairs, parse_request, signature_def
+from pct_tf.deploy.protocol import TooLarge, parse_request, signature_def
 from pct_tf.deploy.signature_names import SIGNATURE, Columns
 from pct_tf.deploy.versions import Version, Versions
+from pct_tf.deploy.workload import request_work
 from pct_tf.errors import InputError
 
 _BODY_SECONDS = 30.0
+_PROBE = b'{"instances": [{"premise": "It rains.", "hypothesis": "It is wet."}]}'
 
 
 class _Digits(StringConvertor):
@@ -38,7 +40,7 @@ register_url_convertor("digits", _Digits())
 
 def make_app(versions: Versions, name: str, limits: Limits) -> FastAPI:
     batcher = Batcher(limits.max_queue)
-    metrics = Metrics(versions, batcher)
+    metrics, has_failed = Metrics(versions, batcher), False
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -71,22 +73,38 @@ def make_app(versions: Versions, name: str, limits: Limits) -> FastAPI:
         )
 
     async def predict(request: Request) -> JSONResponse:
-        start, model = time.monotonic(), asked_version(request).model
-        parsed = parse_request(await _body(request, limits.max_body_bytes))
-        if (pairs := count_pairs(parsed.columns)) > limits.rows:
-            raise HTTPException(413, f"the request has {pairs:,} pairs, and the limit is {limits.rows:,}. Split it.")
-        outputs = await _while_connected(request, batcher.submit(model.predict, parsed.columns))
-        response = JSONResponse(parsed.response(outputs))
+        nonlocal has_failed
+        start, version = time.monotonic(), asked_version(request)
+        manifest = version.model.manifest
+        parsed = parse_request(await _body(request, limits.max_body_bytes), manifest.get("columns", {}), limits.rows)
+        if (work := request_work(version.model, parsed.columns)) > limits.max_work:
+            raise TooLarge(
+                f"the model would read about {work:,} characters for this request, and the limit is "
+                f"{limits.max_work:,}. Split it, or start the server with a higher --max-work."
+            )
+        outputs = await _while_connected(request, batcher.submit(version.predict, parsed.columns, work))
+        response = JSONResponse(
+            parsed.response(outputs) | {"labels": manifest["labels"], "version": str(version.number)}
+        )
         metrics.record_answers(outputs["label"], time.monotonic() - start)
+        has_failed = False
         return response
 
     async def health(request: Request) -> JSONResponse:
-        return JSONResponse({"status": "ok", "version": str(versions.current.number)})
+        """After a failure, the model must answer a pair to count as well again."""
+        nonlocal has_failed
+        if has_failed:
+            with suppress(Exception):
+                await batcher.submit(versions.current.predict, parse_request(_PROBE, {}, 1).columns)
+                has_failed = False
+        status = {"status": "failing" if has_failed else "ok", "version": str(versions.current.number)}
+        return JSONResponse(status, 503 if has_failed else 200)
 
     async def prometheus(request: Request) -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def refuse(request: Request, error: Exception) -> JSONResponse:
+        nonlocal has_failed
         headers = error.headers if isinstance(error, HTTPException) else None
         match error:
             case HTTPException(status_code=404 | 405 as code):
@@ -97,14 +115,14 @@ def make_app(versions: Versions, name: str, limits: Limits) -> FastAPI:
             case HTTPException(status_code=code, detail=cause):
                 pass
             case InputError():
-                code, cause = 400, str(error)
+                code, cause = 413 if isinstance(error, TooLarge) else 400, str(error)
             case ClientDisconnect():
                 code, cause = 400, "the connection was closed."
             case QueueFull():
                 code, cause = 503, f"the queue of {limits.max_queue:,} pairs is full. Try again later."
                 headers = {"Retry-After": "1"}
             case _:
-                code, cause = 500, "the model failed. The server's log has the cause."
+                code, cause, has_failed = 500, "the model failed. The server's log has the cause.", True
         if request.scope["path"].endswith(":predict"):
             metrics.requests.labels(code).inc()
         return JSONResponse({"error": cause}, code, headers)
@@ -157,7 +175,7 @@ def _unzipped(body: bytearray, limit: int) -> bytes:
 
 
 async def _while_connected(request: Request, answer: "asyncio.Future[Columns]") -> Columns:
-    """A client that gives up leaves the queue, so that under overload the model works for those who still wait."""
+    """The work of a client that gives up is dropped, so that the model works for those who still wait."""
     # With the body read, the only message left to come is that of a closed connection.
     closed: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:

@@ -11,11 +11,11 @@ import pandas as pd
 
 from pct_tf.deploy.agreement import Check, answers_of, moved_threshold, record_agreement
 from pct_tf.deploy.dockerfiles import for_saved_model
-from pct_tf.deploy.exporting import in_float32, transformer_of, write_description
+from pct_tf.deploy.exporting import clause_weights, in_float32, transformer_of, write_description
 from pct_tf.deploy.folders import EXTRA_ASSETS
 from pct_tf.deploy.loaded import LoadedModel
 from pct_tf.deploy.manifest import describe
-from pct_tf.deploy.signature_names import INPUTS, SIGNATURE, Columns
+from pct_tf.deploy.signature_names import ANSWERS, INPUTS, SIGNATURE, TWO_LANGUAGES, WHOLE_PAIRS, Columns
 from pct_tf.errors import InputError
 from pct_tf.runs.trained import Trained
 from pct_tf.storage import creating_folder
@@ -40,8 +40,12 @@ def write_saved_model(run: Trained, path: Path, int8_check: Check | None = None)
     from pct_tf.deploy.transformer_graph import TransformerTextModule
 
     is_lexical, source = run.settings.method.is_lexical, run.task.source_language
-    module = classifier.text_module() if is_lexical else TransformerTextModule(classifier, int8_words=bool(int8_check))
-    postprocessor, languages = run.postprocessor(), (run.template_languages(), is_lexical)
+    if is_lexical:
+        module, signatures = classifier.text_module(), [TWO_LANGUAGES]
+    else:
+        module = TransformerTextModule(classifier, bool(int8_check), clause_weights(run))
+        signatures = [ANSWERS, WHOLE_PAIRS] if classifier.setup.preprocessor.search else []
+    postprocessor, languages = run.postprocessor(), (run.template_languages(), signatures)
     servable = Servable(module, postprocessor, *languages)
     if int8_check and postprocessor.threshold:
         outputs = servable.signatures_by_name[SIGNATURE](*(int8_check.pairs[name].tolist() for name in INPUTS))

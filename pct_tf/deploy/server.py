@@ -51,7 +51,7 @@ def serve(
         # Once TensorFlow is loaded, the variable would only change how the caller's later child processes compute.
         if "tensorflow" not in sys.modules:
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-        versions = Versions(folder, functools.partial(load_version, threads=threads), poll_seconds)
+        versions = Versions(folder, functools.partial(load_version, threads=threads, serves=True), poll_seconds)
         config = uvicorn.Config(
             make_app(versions, name, limits), http=Connection, log_level="warning", access_log=False
         )

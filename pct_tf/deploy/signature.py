@@ -1,71 +1,110 @@
 """The SavedModel's function from raw text to answers, and the requests that TensorFlow Serving warms it up with."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
-from pct_tf.deploy import graph_postprocessor as graph_postprocessor
-from pct_tf.deploy.signature_names import INPUTS, PREMISE_LANGUAGE, SIGNATURE, TWO_LANGUAGES, Columns
+from pct_tf.deploy.graph_postprocessor import decide, is_blank, languages
+from pct_tf.deploy.signature_names import (
+    ANSWERS,
+    INPUTS,
+    PREMISE_LANGUAGE,
+    SIGNATURE,
+    TWO_LANGUAGES,
+    WHOLE_PAIRS,
+    Columns,
+)
+from pct_tf.documents.graph_search import GRAPH
 from pct_tf.protobuf import field
 from pct_tf.tasks.processing import Postprocessor
 
 
 class Servable(tf.Module):
-    """`templates` are a run's `template_languages`.
+    """`templates` are a run's `template_languages`, and `signatures` names those to have beside the default one.
 
-    text_module(premise, hypothesis, language, premise_language) takes string vectors of one length, perhaps 0, with
-    normalised language codes. It gives label logits [pairs, labels], whether each pair was cut, and the passages
-    [n, 3]: a pair's number, a start and an end.
+    `text_module` takes a dict of vectors of one length, perhaps 0, with normalised language codes. It gives `logits`
+    and `cut`. If it searches, it also gives `passages` and `sentences` as rows of a pair's number, a start and an end,
+    and for each sentence `sentence_logits`, `is_judged` and such rows of `sentence_passages`.
     """
 
     def __init__(
-        self, text_module: tf.Module, postprocessor: Postprocessor, templates: list[str] | None, two_languages: bool
+        self, text_module: tf.Module, postprocessor: Postprocessor, templates: list[str] | None, signatures: list[str]
     ) -> None:
         super().__init__()
         self.text_module = text_module
+        texts = (*INPUTS, PREMISE_LANGUAGE, "question")
 
-        def answer(*columns: tf.Tensor) -> dict[str, tf.Tensor]:
-            count = tf.size(columns[0])
-            same = tf.reduce_all([tf.size(column) == count for column in columns])
+        # One graph serves all signatures.
+        @tf.function(autograph=False)
+        def answer(columns: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+            count = tf.size(columns["premise"])
+            same = tf.reduce_all([tf.size(column) == count for column in columns.values()])
             with tf.control_dependencies([tf.Assert(same, ["premise, hypothesis and language differ in length"])]):
-                columns = tf.identity_n(list(columns))
-            blank = graph_postprocessor.is_blank(columns[0]) | graph_postprocessor.is_blank(columns[1])
-            rows = tf.cast(tf.where(~blank), tf.int32)  # [answered, 1]
-            premise, hypothesis, *texts = (tf.gather(column, rows[:, 0]) for column in columns)
+                columns = {name: tf.identity(column) for name, column in columns.items()}
+            rows = GRAPH.flatnonzero(~(is_blank(columns["premise"]) | is_blank(columns["hypothesis"])))
+            columns = {name: tf.gather(column, rows) for name, column in columns.items()}
 
-            language = graph_postprocessor.languages(postprocessor, texts[0])
-            of_premise = graph_postprocessor.languages(postprocessor, tf.where(texts[-1] == "", texts[0], texts[-1]))
-            asked = language
-            if templates is not None:
-                asked = tf.where(tf.reduce_any(language[:, None] == tf.constant(templates), 1), language, templates[0])
-            logits, was_cut, passages = text_module(premise, hypothesis, asked, of_premise)
-            probabilities, labels = graph_postprocessor.decide(postprocessor, logits, language)
-
-            # A pair with a blank sentence keeps its place, with an empty label and probabilities of 0.
-            return {
-                "label": tf.gather(tf.constant(["", *postprocessor.labels]), tf.scatter_nd(rows, labels + 1, [count])),
-                "probabilities": tf.scatter_nd(rows, probabilities, [count, len(postprocessor.labels)]),
-                "cut": tf.scatter_nd(rows, tf.cast(was_cut, tf.int32), [count]) > 0,
-                "passages": _by_pair(tf.gather(rows[:, 0], passages[:, 0]), passages[:, 1:], count),
-            }
-
-        self.signatures_by_name = {
-            signature: tf.function(
-                answer, input_signature=[tf.TensorSpec([None], tf.string, name) for name in names], autograph=False
+            own, other = columns["language"], columns[PREMISE_LANGUAGE]
+            given, of_premise = (languages(postprocessor, each) for each in (own, tf.where(other == "", own, other)))
+            asked, of_premise = (
+                tf.where(each == "", postprocessor.source_language, each) for each in (given, of_premise)
             )
-            for signature, names in ((SIGNATURE, INPUTS), (TWO_LANGUAGES, (*INPUTS, PREMISE_LANGUAGE)))
-            if signature == SIGNATURE or two_languages
+            if templates is not None:
+                asked = tf.where(tf.reduce_any(asked[:, None] == tf.constant(templates), 1), asked, templates[0])
+            read = text_module(columns | {"language": asked, PREMISE_LANGUAGE: of_premise})
+            return _outputs(postprocessor, read, given, rows, count)
+
+        def signature(name: str, inputs: tuple[str, ...]) -> Any:
+            def call(*columns: tf.Tensor) -> dict[str, tf.Tensor]:
+                usual = dict.fromkeys(texts, tf.fill(tf.shape(columns[0]), ""))
+                usual["whole"] = tf.fill(tf.shape(columns[0]), name == WHOLE_PAIRS)
+                return answer(usual | dict(zip(inputs, columns, strict=True)))
+
+            specs = [tf.TensorSpec([None], tf.string, each) for each in inputs]
+            return tf.function(call, input_signature=specs, autograph=False)
+
+        further = {TWO_LANGUAGES: (PREMISE_LANGUAGE,), ANSWERS: ("question",)}
+        self.signatures_by_name = {
+            name: signature(name, (*INPUTS, *further.get(name, ()))) for name in (SIGNATURE, *signatures)
         }
 
 
-def _by_pair(pairs: tf.Tensor, spans: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """Lay spans out as [count, the most of one pair, 2], filled with -1. Each pair's spans come together."""
-    places = tf.range(tf.size(pairs))
-    places -= tf.gather(tf.math.unsorted_segment_min(places, pairs, count), pairs)
+def _outputs(
+    postprocessor: Postprocessor, read: dict[str, tf.Tensor], codes: tf.Tensor, rows: tf.Tensor, count: tf.Tensor
+) -> dict[str, tf.Tensor]:
+    """`rows` are the places of the pairs that were read. A blank one gets an empty label and probabilities of 0."""
+    names, passages = tf.constant(["", *postprocessor.labels]), read.get("passages", tf.zeros([0, 3], tf.int32))
+    probabilities, labels = decide(postprocessor, read["logits"], codes)
+    outputs = {
+        "label": tf.gather(names, tf.scatter_nd(rows[:, None], labels + 1, [count])),
+        "probabilities": tf.scatter_nd(rows[:, None], probabilities, [count, len(postprocessor.labels)]),
+        "cut": tf.scatter_nd(rows[:, None], tf.cast(read["cut"], tf.int32), [count]) > 0,
+        "passages": _padded(tf.gather(rows, passages[:, 0]), passages[:, 1:], count, -1),
+    }
+    if "sentences" in read:
+        owners, passages = read["sentences"][:, 0], read["sentence_passages"]
+        probabilities, labels = decide(postprocessor, read["sentence_logits"], tf.gather(codes, owners))
+        by_pair = partial(_padded, tf.gather(rows, owners), count=count)
+        outputs |= {
+            "sentences": by_pair(read["sentences"][:, 1:], filling=-1),
+            "sentence_labels": tf.gather(names, by_pair(tf.where(read["is_judged"], labels + 1, 0), filling=0)),
+            "sentence_probabilities": by_pair(tf.where(read["is_judged"][:, None], probabilities, 0.0), filling=0.0),
+            "sentence_passages": by_pair(_padded(passages[:, 0], passages[:, 1:], tf.size(owners), -1), filling=-1),
+        }
+    return outputs
+
+
+def _padded(groups: tf.Tensor, values: tf.Tensor, count: tf.Tensor, filling: float) -> tf.Tensor:
+    """Lay values out as [count, the most of one group, ...]. Each group's values come together."""
+    places = tf.range(tf.size(groups))
+    places -= tf.gather(tf.math.unsorted_segment_min(places, groups, count), groups)
     # Never empty, since TensorFlow Serving's JSON has no form for a tensor with an inner size of 0.
     most = tf.reduce_max(tf.concat([places, [0]], 0)) + 1
-    return tf.tensor_scatter_nd_update(tf.fill([count, most, 2], -1), tf.stack([pairs, places], 1), spans)
+    sizes = [size or tf.shape(values)[axis] for axis, size in enumerate(values.shape[1:], 1)]
+    return tf.tensor_scatter_nd_update(tf.fill([count, most, *sizes], filling), tf.stack([groups, places], 1), values)
 
 
 WARM_UP = "tf_serving_warmup_requests"

@@ -66,16 +66,19 @@ class Model(TextModel):
 
 
 class PairPipeline(transformers.Pipeline):
-    """`pipeline("text-classification")`, for dicts of `text`, `text_pair` and perhaps `language`."""
+    """`pipeline("text-classification")`, for dicts of `text`, `text_pair` and perhaps `language` and `question`."""
 
     preprocess = _forward = postprocess = None  # `Model` takes all three steps
 
     def __init__(self, model: Any, *arguments: Any, **options: Any) -> None:
         self._top_k = options.pop("top_k", 1)
         super().__init__(model, *arguments, **options)
-        name, revision = model.name_or_path, getattr(model.config, "_commit_hash", None)
+        # transformers keeps this file in a folder that is named for the commit which it was taken from.
+        name, revision = model.name_or_path, Path(__file__).parent.name
         folder = name if Path(name).is_dir() else huggingface_hub.snapshot_download(name, revision=revision)
         self._pairs = Model(folder, self.model)
+        if self._pairs.about["export_id"] != getattr(model.config, "export_id", None):
+            raise ValueError(f"the weights and pct.json of {name} are of two exports. Load both from one revision.")
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
         return {}, {}, {}
@@ -87,10 +90,12 @@ class PairPipeline(transformers.Pipeline):
         if not all(isinstance(row, dict) and {"text", "text_pair"} <= row.keys() for row in rows):
             raise ValueError('this model reads pairs. Give each as {"text": PREMISE, "text_pair": HYPOTHESIS}.')
         answers = []
-        for answer in self._pairs.predict([(row["text"], row["text_pair"], row.get("language", "")) for row in rows]):
+        pairs = [(row["text"], row["text_pair"], row.get("language", ""), row.get("question", "")) for row in rows]
+        for answer in self._pairs.predict(pairs):
             scores = dict(zip(self._pairs.about["labels"], answer["probabilities"], strict=True))
             others = sorted(scores.keys() - {answer["label"]}, key=lambda label: -scores[label])
             ranked = [{"label": label, "score": scores.get(label, 0.0)} for label in (answer["label"], *others)]
+            ranked[0] |= {"sentences": answer["sentences"]} if answer["sentences"] else {}
             answers.append(ranked[0] if top_k == 1 else ranked[:top_k])
         return answers[0] if isinstance(inputs, dict) else answers
 

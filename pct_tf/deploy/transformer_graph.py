@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import tensorflow as tf
 
@@ -9,8 +10,11 @@ from pct_tf.backbone.kernels import take
 from pct_tf.deploy.embedding_tables import Int8Table
 from pct_tf.deploy.graph_packing import pack_in_graph
 from pct_tf.documents import graph_search
+from pct_tf.documents.graph_search import GRAPH
 from pct_tf.documents.search import SURELY_LONG
 from pct_tf.documents.searching_predictor import search_states
+from pct_tf.documents.sentences import is_one_sentence
+from pct_tf.documents.verdicts import find_verdicts
 from pct_tf.own_task.fitted_head import logits_and_answers
 from pct_tf.runs.transformer_classifier import TransformerClassifier
 from pct_tf.tasks.processing import Search
@@ -23,7 +27,7 @@ _GROUP = 64
 class TransformerTextModule(tf.Module):
     """A function for `Servable`, which tracks all that it uses."""
 
-    def __init__(self, classifier: TransformerClassifier, int8_words: bool) -> None:
+    def __init__(self, classifier: TransformerClassifier, int8_words: bool, clause_weights: Any) -> None:
         super().__init__()
         model, builder, setup = classifier.model, classifier.builder, classifier.setup
         self._encoder = builder.encoder
@@ -32,37 +36,57 @@ class TransformerTextModule(tf.Module):
         self._weights = [each for each in model.stored_weights().values() if not (int8_words and each is table)]
         # In a closure, so that the SavedModel holds the weights, and neither Keras layers nor their traced calls.
         self._untracked = lambda: (model, builder)
+        self._clause_weights = lambda: clause_weights
         self._source = builder.languages.index(setup.task.source_language)
         self._labels, self._answers = len(setup.task.labels), len(setup.answers)
 
-    def __call__(self, *columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        (premise, hypothesis, language, _), (model, builder) = columns, self._untracked()
-        matches = language[:, None] == tf.constant(builder.languages)
+    def __call__(self, columns: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        model, builder = self._untracked()
+        matches = columns["language"][:, None] == tf.constant(builder.languages)
         template = tf.where(tf.reduce_any(matches, 1), tf.argmax(tf.cast(matches, tf.int32), 1, tf.int32), self._source)
         with model.computing_in(tf.float32, words=self._words):
             if not (search := builder.preprocessor.search):
-                logits, was_cut = self._answer(premise, hypothesis, template)
-                return logits[:, : self._labels], was_cut, tf.zeros([0, 3], tf.int32)
-            premises, hypotheses, owners, passages = self._focus(search, premise, hypothesis, template)
-            logits, was_cut = self._answer(premises, hypotheses, tf.gather(template, owners))
-        chosen = graph_search.weakest(logits[:, self._labels :], owners, tf.size(premise), search)
-        was_cut = tf.math.unsorted_segment_max(tf.cast(was_cut, tf.int32), owners, tf.size(premise)) > 0
-        return tf.gather(logits[:, : self._labels], chosen), was_cut, passages
+                logits, was_cut = self._answer(columns["premise"], columns["hypothesis"], template)
+                return {"logits": logits[:, : self._labels], "cut": was_cut}
+            found = self._focus(search, columns, template)
+            pair_of, is_denial = found.sentences[:, 0], found.sentences[:, 3] > 0
+            owners = tf.gather(pair_of, found.sentence_of)
+            both, was_cut = self._answer(found.texts[:, 0], found.texts[:, 1], tf.gather(template, owners))
+        verdicts = find_verdicts(GRAPH, search, both, self._labels, found.sentence_of, pair_of, is_denial)
+        read = {"logits": tf.gather(verdicts.logits, verdicts.sentences), "passages": found.passages}
+        read["cut"] = GRAPH.sums(GRAPH.ints(was_cut), owners, tf.size(template)) > 0
+        if not search["support"]:
+            return read
+        listed, question = GRAPH.flatnonzero(found.sentences[:, 1] >= 0), found.question_passages[:, 0]
+        sentence = tf.gather(found.sentence_of, question)
+        place = tf.gather(tf.cumsum(GRAPH.ints(found.sentences[:, 1] >= 0)) - 1, sentence)
+        deciding = GRAPH.flatnonzero(tf.gather(verdicts.questions, sentence) == question)
+        return read | {
+            "sentences": tf.gather(found.sentences[:, :3], listed),
+            "sentence_logits": tf.gather(verdicts.logits, listed),
+            "is_judged": tf.gather(verdicts.questions, listed) < tf.size(owners),
+            "sentence_passages": tf.gather(tf.concat([place[:, None], found.question_passages[:, 1:]], 1), deciding),
+        }
 
-    def _focus(
-        self, search: Search, premise: tf.Tensor, hypothesis: tf.Tensor, template: tf.Tensor
-    ) -> tuple[tf.Tensor, ...]:
-        """Give the questions' premises, hypotheses and pair numbers, and the passages."""
+    def _focus(self, search: Search, columns: dict[str, tf.Tensor], template: tf.Tensor) -> graph_search.Focus:
         model, builder = self._untracked()
-        with tf.control_dependencies([graph_search.check_lengths(premise, hypothesis)]):
-            is_huge = graph_search.characters(premise) > SURELY_LONG * builder.max_length
-        is_long = is_huge | builder.build(tf.where(is_huge, "", premise), hypothesis, template)["was_cut"]
-        short, long = (tf.cast(tf.where(each)[:, 0], tf.int32) for each in (~is_long, is_long))
-        table = self._words or model.stock_encoder.word_embeddings
-        focus = graph_search.searcher(search, builder.encoder, partial(take, table), self._states)
-        *found, passages = focus(tf.gather(premise, long), tf.gather(hypothesis, long), long)
-        whole = tf.gather(premise, short), tf.gather(hypothesis, short), short
-        return *(tf.concat(each, 0) for each in zip(whole, found, strict=True)), passages
+        # With any invalid byte replaced, so that patterns and lengths agree.
+        premise, hypothesis, question = texts = [
+            tf.strings.unicode_transcode(columns[name], "UTF-8", "UTF-8")
+            for name in ("premise", "hypothesis", "question")
+        ]
+        with tf.control_dependencies([graph_search.check_lengths(*texts)]):
+            is_huge = GRAPH.lengths(premise) > SURELY_LONG * builder.max_length
+        plain = graph_search.plain_premises(tf.where(is_huge, "", premise))
+        is_whole = fits = ~(is_huge | builder.build(plain, hypothesis, template)["was_cut"])
+        if search.get("checks"):
+            is_plain = (question == "") & (plain == premise) & is_one_sentence(GRAPH, plain)
+            is_whole &= columns["whole"] | (is_plain & is_one_sentence(GRAPH, hypothesis))
+        whole, others = GRAPH.flatnonzero(is_whole), GRAPH.flatnonzero(~is_whole)
+        embeddings = partial(take, self._words or model.stock_encoder.word_embeddings)
+        focus = graph_search.searcher(search, builder.encoder, embeddings, self._states, self._clause_weights())
+        found = graph_search.ask_whole(tf.gather(premise, whole), tf.gather(hypothesis, whole), whole)
+        return focus(found, *(tf.gather(each, others) for each in (*texts, fits)), others)
 
     def _answer(self, premise: tf.Tensor, hypothesis: tf.Tensor, template: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Compute the questions' `logits_and_answers`, and whether each was cut."""

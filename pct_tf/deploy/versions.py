@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pct_tf.deploy.folders import exported_versions, latest_version
+from pct_tf.deploy.signature_names import Columns
+from pct_tf.deploy.workload import predict_in_pieces
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
 from pct_tf.training.runtime import release_freed_memory
@@ -18,6 +20,9 @@ class Version(NamedTuple):
     number: int
     # As `load_version` gives it.
     model: Any
+
+    def predict(self, columns: Columns, step: Callable[[], object]) -> Columns:
+        return predict_in_pieces(self.model, columns, step)
 
 
 class Versions:

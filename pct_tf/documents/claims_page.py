@@ -1,12 +1,14 @@
-"""Predictions as one HTML page: each claim, and its premise with the passages marked that the model read."""
+"""Predictions as one HTML page: each sentence of a claim, beside the passages that the model read for it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from pct_tf.storage import replacing
+from pct_tf.tasks.task import SUPPORT
 
 # A longer stretch between two passages is folded away.
 _CONTEXT = 200
@@ -21,6 +23,13 @@ h2 { font-size: 1.1rem; margin: 0.6rem 0; }
 .premise { white-space: pre-wrap; unicode-bidi: plaintext; color: #555; background: #f7f7f7; padding: 0.7rem; }
 mark { background: #ffe9a8; color: #1a1a1a; }
 summary { color: #005a8e; cursor: pointer; }
+table { border-collapse: collapse; table-layout: fixed; width: 100%; margin-bottom: 0.6rem; }
+td { border-top: 1px solid #e3e3e3; padding: 0.7rem; vertical-align: top; }
+td small { display: block; margin: 0; }
+td mark { background: none; }
+.idle { color: #666; }
+.failed td:first-child { background: #fdecea; box-shadow: inset 4px 0 #b3261e; }
+.failed mark { background: #ffe9a8; }
 small { color: #555; margin-left: 0.6rem; }
 </style></head><body><h1>Claims and the passages that were read</h1>
 """
@@ -29,25 +38,51 @@ small { color: #555; margin-left: 0.6rem; }
 def write_page(path: Path, chunks: Iterable[tuple[pd.DataFrame, pd.DataFrame]]) -> None:
     """Each chunk is the pairs, and their results."""
     rows = (
-        row for pairs, results in chunks for row in pairs[["premise", "hypothesis"]].join(results).to_dict("records")
+        row
+        for pairs, results in chunks
+        for row in pairs.filter(["premise", "hypothesis", "question"]).join(results).to_dict("records")
     )
     with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
         file.write(_HEAD)
         for number, row in enumerate(rows, 1):
-            chances = (
-                f"{name.removeprefix('probability_')} {value:.0%}"
-                for name, value in row.items()
-                if name.startswith("probability_")
+            chances = {name[len("probability_") :]: x for name, x in row.items() if name.startswith("probability_")}
+            details, sentences = (
+                row["problem"] or _percents(chances) + "; cut to fit" * bool(row["cut"]),
+                row.get("sentences"),
             )
-            details = row["problem"] or ", ".join(chances) + "; cut to fit" * bool(row["cut"])
-            premise = "".join(_marked(row["premise"], row["passages"]))
-            file.write(
-                f'<section><h2 dir="auto">{escape(row["hypothesis"])}</h2>\n'
-                f"<p>Row {number}: <strong>{escape(row['label'] or 'no answer')}</strong>"
-                f"<small>{escape(details)}</small></p>\n"
-                f'<div class="premise">{premise}</div></section>\n'
-            )
+            if sentences and not any(each["label"] for each in sentences):
+                details = "it claims nothing"
+            file.write(f"<section><p>Row {number}: {_verdict(row['label'] or 'no answer', details)}</p>\n")
+            if question := row.get("question"):
+                file.write(f'<p dir="auto"><i>{escape(question)}</i></p>\n')
+            premise = f'<div class="premise">{"".join(_marked(row["premise"], row["passages"]))}</div>'
+            if sentences:
+                file.write(f"<table>{''.join(_sentence(row, each) for each in sentences)}</table>\n")
+                file.write(f"<details><summary>The whole source</summary>{premise}</details></section>\n")
+            else:
+                file.write(f'<h2 dir="auto">{escape(row["hypothesis"])}</h2>\n{premise}</section>\n')
         file.write("</body></html>\n")
+
+
+def _percents(chances: dict[str, float]) -> str:
+    return ", ".join(f"{label} {value:.0%}" for label, value in chances.items())
+
+
+def _verdict(label: str, details: str) -> str:
+    return f"<strong>{escape(label)}</strong><small>{escape(details)}</small>"
+
+
+def _sentence(row: dict[str, Any], sentence: dict[str, Any]) -> str:
+    """Make a table's row of a sentence, with its verdict and its evidence."""
+    text, label = escape(row["hypothesis"][slice(*sentence["span"])]), sentence["label"]
+    if not label:
+        return f'<tr class="idle"><td dir="auto">{text}</td><td>claims nothing by itself</td></tr>\n'
+    failed = label.casefold() not in SUPPORT and bool(SUPPORT & set(map(str.casefold, sentence["probabilities"])))
+    evidence = " … ".join(f"<mark>{escape(row['premise'][start:end])}</mark>" for start, end in sentence["passages"])
+    return (
+        f'<tr class="{"failed" if failed else "passed"}"><td><div dir="auto">{text}</div>'
+        f'{_verdict(label, _percents(sentence["probabilities"]))}</td><td class="premise">{evidence}</td></tr>\n'
+    )
 
 
 def _marked(text: str, passages: Sequence[Sequence[int]]) -> Iterator[str]:

@@ -5,23 +5,26 @@ graph_search.py break ties alike.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pct_tf.documents.sentences import sentence_spans
+from pct_tf.documents.arrays import Arrays, Vector
+from pct_tf.documents.claims import find_claims
+from pct_tf.documents.sections import read_sections, sentence_costs, spans_read
+from pct_tf.documents.sentences import is_one_sentence, outline, split_sentences
+from pct_tf.documents.verdicts import find_verdicts
 from pct_tf.errors import InputError
-from pct_tf.tasks.processing import Encode, Preprocessor, Search
+from pct_tf.tasks.processing import CONTEXT_SEPARATOR, Encode, Preprocessor, Search, plain_premise
 
 LONGEST_PREMISE, LONGEST_HYPOTHESIS = 500_000, 10_000
-TOO_LONG = (
-    f"a premise may have {LONGEST_PREMISE:,} characters, and a hypothesis {LONGEST_HYPOTHESIS:,}. Split the longer text"
-)
+TOO_LONG = f"a premise may have {LONGEST_PREMISE:,} characters, and a hypothesis or question {LONGEST_HYPOTHESIS:,}"
 # A premise with this many characters for each token of a question counts as long without being tokenized.
 SURELY_LONG = 32
-# The fewest characters of a sentence. A scrap of a claim could not be judged alone.
-SHORTEST_SENTENCE, SHORTEST_CLAIM = 12, 30
+# In a premise, the fewest characters of a sentence, and the most of a heading.
+SHORTEST_SENTENCE, LONGEST_HEADING = 12, 80
 # More tokens than these find more of the evidence, but the model judges no better for them.
 GATHERED_TOKENS = 200
 # In thousandths of a cosine. If no sentence stands out by this much on the embeddings, the model's states are used.
@@ -36,64 +39,159 @@ LEAST_ADDED = 0.1
 
 # From the ids of some texts to their tokens' vectors, end to end. [tokens, hidden]
 Vectors = Callable[[Sequence[Sequence[int]]], np.ndarray]
+Spans = list[list[int]]
+NUMPY = Arrays()
 
 
-class Focus(NamedTuple):
-    # A premise and a hypothesis for each question: the pair itself, or one for each sentence of its claim.
-    questions: list[tuple[str, str]]
-    # The [start, end] of the premise's characters that they hold. Empty if the premise was not searched.
-    passages: list[list[int]]
+class Pair(NamedTuple):
+    premise: str
+    hypothesis: str
+    language: str = ""
+    # The user's question, which the hypothesis answers.
+    question: str = ""
+    # Whether to read the pair at once if it fits, as a benchmark's are.
+    whole: bool = False
 
 
+class Sentence(NamedTuple):
+    pair: int
+    # Its [start, end] in the hypothesis. None for a pair that is read at once.
+    span: list[int] | None
+    is_denial: bool = False
+
+
+class Asked(NamedTuple):
+    sentence: int
+    texts: tuple[str, str, str]
+    passages: Spans
+
+
+@dataclass
+class Focus:
+    """What the model is asked about some pairs. A sentence has a question for each section that is read, or none."""
+
+    # For each pair, all that is read of a premise that was searched.
+    passages: list[Spans]
+    sentences: list[Sentence] = field(default_factory=list)
+    questions: list[Asked] = field(default_factory=list)
+
+    def distinct(self) -> tuple[list[tuple[str, str, str]], list[int]]:
+        """List each premise, hypothesis and language once, and for each question its number among them."""
+        numbers: dict[tuple[str, str, str], int] = {}
+        places = [numbers.setdefault(each.texts, len(numbers)) for each in self.questions]
+        return list(numbers), places
+
+    def verdicts(self, search: Search | None, both: np.ndarray, labels: int) -> Any:
+        sentence_of = np.array([each.sentence for each in self.questions], int)
+        pair_of, _, is_denial = zip(*self.sentences, strict=True)
+        return find_verdicts(NUMPY, search, both, labels, sentence_of, np.array(pair_of), np.array(is_denial))
+
+    def answers(
+        self, search: Search | None, both: np.ndarray, was_cut: np.ndarray, labels: int
+    ) -> tuple[np.ndarray, np.ndarray, list[list[dict[str, Any]]]]:
+        """From the questions' results, give each pair its logits, whether it was cut, and its sentences."""
+        logits, deciding, weakest = self.verdicts(search, both, labels)
+        cut, listed = np.zeros(len(weakest), bool), [list[dict[str, Any]]() for _ in weakest]
+        cut[[self.sentences[self.questions[number].sentence].pair for number in np.flatnonzero(was_cut)]] = True
+        for (pair, span, _), own, number in zip(self.sentences, logits, deciding.tolist(), strict=True):
+            if span and number < len(self.questions):
+                listed[pair].append({"span": span, "logits": own, "passages": self.questions[number].passages})
+            elif span:
+                listed[pair].append({"span": span, "logits": None, "passages": []})
+        return logits[weakest], cut, listed
+
+
+@dataclass(frozen=True)
 class Searcher:
     """`embeddings` are a table's rows. `states` come from the model's lower layers, and cost far more."""
 
-    def __init__(self, preprocessor: Preprocessor, encode: Encode, embeddings: Vectors, states: Vectors) -> None:
-        self.preprocessor, self.encode, self.embeddings, self.states = preprocessor, encode, embeddings, states
-        self._latest: _Document | None = None
+    preprocessor: Preprocessor
+    encode: Encode
+    embeddings: Vectors
+    states: Vectors
+    # Gives the weights of clause_kinds.py, and is called only if they are needed.
+    clause_weights: Callable[[], np.ndarray]
+    # The last long premise, for further claims about it. A searcher must therefore not outlive a change of weights.
+    _latest: list["_Document"] = field(default_factory=list)
 
-    def focus(self, pairs: Sequence[Sequence[str]], advance: Callable[[int], object] = int) -> list[Focus]:
-        """Each pair is a premise, a hypothesis and a language code. Pairs of one premise share the work on it."""
-        found = [Focus([(premise, hypothesis)], []) for premise, hypothesis, _ in pairs]
-        if not (search := self.preprocessor.search):
-            return found
-        check_lengths(pairs)
-        by_premise: dict[str, list[int]] = {}
+    def focus(self, pairs: Sequence[Pair], step: Callable[[], object] = int) -> Focus:
+        """Pairs of one premise share the work on it. `step` is called before each sentence's search."""
+        found, by_premise = Focus([[] for _ in pairs]), dict[str, list[tuple[int, bool]]]()
+        search = self.preprocessor.search
+        if search and any(map(is_too_long, pairs)):
+            raise InputError(f"{TOO_LONG}. Split the longer text.")
         for number, pair in enumerate(pairs):
-            if (
-                len(pair[0]) > SURELY_LONG * self.preprocessor.max_length
-                or self.preprocessor.question(self.encode, *pair).was_cut
-            ):
-                by_premise.setdefault(pair[0], []).append(number)
-        for premise, numbers in by_premise.items():
-            if self._latest is None or self._latest.text != premise:
-                self._latest = _Document(premise, self, search)
-            for number in numbers if self._latest.spans else ():
-                found[number] = self._latest.focus(pairs[number][1])
-            advance(1)
+            fits = not search or self._fits(pair)
+            if fits and (not search or not search.get("checks") or pair.whole or _is_plain(pair)):
+                _ask_whole(found, number, pair)
+            else:
+                by_premise.setdefault(pair.premise, []).append((number, fits))
+        for premise, own in by_premise.items():
+            kept = [each for each in self._latest if each.text == premise]
+            document = kept[0] if kept else _Document(premise, self, search)  # type: ignore[arg-type]
+            if not own[0][1]:
+                self._latest[:] = [document]
+            for number, fits in own:
+                document.ask(found, number, pairs[number], fits, step)
         return found
+
+    def clause_scores(self, clauses: Vector) -> tuple[Vector, Vector]:
+        longest, weights = self.preprocessor.search["ranked_tokens"], self.clause_weights()  # type: ignore[index]
+        texts = [self.encode(text)[:longest] for text in clauses]
+        lengths, scores = NUMPY.lengths(texts), np.zeros((len(texts), weights.shape[1]))
+        if lengths.any():
+            scores[lengths > 0] = mean_states(self.states, list(filter(None, texts))) @ weights[:-1] + weights[-1]
+        return scores, lengths
+
+    def _fits(self, pair: Pair) -> bool:
+        if len(pair.premise) > SURELY_LONG * self.preprocessor.max_length:
+            return False
+        return not self.preprocessor.question(self.encode, *_whole_texts(pair)).was_cut
 
 
 class _Document:
     def __init__(self, text: str, searcher: Searcher, search: Search) -> None:
         self.text, self._searcher, self._search = text, searcher, search
-        spans = sentence_spans(text, SHORTEST_SENTENCE, search["longest_sentence"])
-        encoded = [(span, ids) for span in spans if (ids := searcher.encode(text[slice(*span)]))]
-        self.spans, self._lengths = [span for span, _ in encoded], np.array([len(ids) for _, ids in encoded])
-        self._ids = [ids[: search["ranked_tokens"]] for _, ids in encoded]
+        sentences = split_sentences(NUMPY, text, SHORTEST_SENTENCE, search["longest_sentence"], LONGEST_HEADING)
+        encoded = list(map(searcher.encode, sentences.texts))
+        self._sentences = sentences.only(NUMPY, NUMPY.lengths(encoded) > 0)
+        self._outline = outline(NUMPY, self._sentences)
+        self._costs = sentence_costs(NUMPY, self._outline, NUMPY.lengths(list(filter(None, encoded))))
+        self._ids = [ids[: search["ranked_tokens"]] for ids in encoded if ids]
         self._starts = np.cumsum([0, *map(len, self._ids[:-1])])
 
-    def focus(self, hypothesis: str) -> Focus:
-        search, questions, read = self._search, [], np.zeros(len(self.spans), bool)
-        spans = sentence_spans(hypothesis, SHORTEST_CLAIM, search["longest_sentence"]) if search["support"] else []
-        for claim in [hypothesis[slice(*span)] for span in spans] or [hypothesis]:
-            ids = self._searcher.encode(claim)
-            room = min(GATHERED_TOKENS, max(search["room"] - len(ids), search["room"] // 2))
-            chosen = gather(self._matches(ids[: search["ranked_tokens"]]), self._lengths, room)
-            questions.append((" ".join(self.text[slice(*self.spans[n])] for n in np.flatnonzero(chosen)), claim))
-            read |= chosen
-        runs = np.flatnonzero(np.diff(read, prepend=False, append=False)).reshape(-1, 2)
-        return Focus(questions, [[self.spans[first][0], self.spans[last - 1][1]] for first, last in runs])
+    def ask(self, found: Focus, number: int, pair: Pair, fits: bool, step: Callable[[], object]) -> None:
+        """Add a pair's sentences and questions."""
+        search, sentences, sections = self._search, self._sentences, self._outline.sections
+        claims = find_claims(NUMPY, search, pair.hypothesis, pair.question, self._searcher.clause_scores)
+        if not self._ids or not len(claims.texts):
+            return _ask_whole(found, number, pair)
+        is_whole, read = fits and sections[0] == sections[-1], np.zeros(len(sections), bool)
+        for claim, start, end, is_denial in zip(*(each.tolist() for each in claims), strict=True):
+            found.sentences.append(Sentence(number, [start, end] if search["support"] else None, is_denial))
+            if not (ids := self._searcher.encode(claim)):
+                continue
+            step()
+            chosen = np.arange(len(sections)) if is_whole else self._choose(ids)
+            premises, question_of, members = read_sections(NUMPY, search, sentences, self._outline, chosen)
+            owners, spans = spans_read(NUMPY, sentences, question_of, members)
+            for place, premise in enumerate([self.text[slice(*spans[0])]] if is_whole else premises):
+                texts = premise, claim, pair.language
+                found.questions.append(Asked(len(found.sentences) - 1, texts, spans[owners == place].tolist()))
+            read[members] = not is_whole
+        found.passages[number] = spans_read(NUMPY, sentences, 0 * (all_read := np.flatnonzero(read)), all_read)[
+            1
+        ].tolist()
+        return None
+
+    def _choose(self, claim: list[int]) -> np.ndarray:
+        """Give the numbers of the sentences to read. A title comes with what stands under it."""
+        search, (titles, is_title, _) = self._search, self._outline
+        room = min(GATHERED_TOKENS, max(search["room"] - len(claim), search["room"] // 2))
+        matches = self._matches(claim[: search["ranked_tokens"]])
+        for level in titles[(titles != np.arange(len(is_title))).any(1)]:
+            matches = np.maximum(matches, matches[:, level])
+        return np.flatnonzero(~is_title)[gather(matches[:, ~is_title], self._costs[~is_title], room)]
 
     def _matches(self, claim: list[int]) -> np.ndarray:
         """Find each token's highest cosine in each sentence, in thousandths. [tokens, sentences]"""
@@ -105,7 +203,7 @@ class _Document:
         matches = best((_unit(self._searcher.embeddings([claim])) @ words.T)[:, places])
         if (matches - matches.mean(1, keepdims=True)).sum(0).max() >= PLAIN_MATCH * len(claim):
             return matches
-        if self._lengths.sum() <= self._search["room"] // 2:
+        if self._costs.sum() <= self._search["room"] // 2:
             return matches  # every sentence will be read
         return best(_unit(self._searcher.states([claim])) @ self._states.T)
 
@@ -140,34 +238,31 @@ def gather(matches: np.ndarray, lengths: np.ndarray, room: int) -> np.ndarray:
         chosen[best], room, covered = True, room - lengths[best], np.maximum(covered, gains[:, best, None])
 
 
-def distinct_questions(
-    found: Sequence[Focus], languages: Sequence[str]
-) -> tuple[list[tuple[str, ...]], list[list[int]]]:
-    """List each question once, with its language, and for each pair the numbers of its own."""
-    numbers: dict[tuple[str, ...], int] = {}
-    owned = [
-        [numbers.setdefault((*texts, language), len(numbers)) for texts in focus.questions]
-        for focus, language in zip(found, languages, strict=True)
-    ]
-    return list(numbers), owned
+def is_too_long(pair: Pair) -> bool:
+    return (
+        len(plain_premise(pair.premise)) > LONGEST_PREMISE
+        or max(len(pair.hypothesis), len(pair.question)) > LONGEST_HYPOTHESIS
+    )
 
 
-def weakest(answers: np.ndarray, owned: Sequence[list[int]], search: Search | None) -> list[int]:
-    """Choose the question that answers for each pair: a contradicted one, or else the least supported.
-
-    `answers` are the questions' logits for the labels that the model was first trained on.
-    """
-    if not search or not search["support"]:
-        return [own[0] for own in owned]
-    (entailment, contradiction), likeliest = search["support"], answers.argmax(1)
-    support = np.exp(answers[:, entailment] - np.logaddexp.reduce(answers, axis=1))
-    strength = support + (likeliest == entailment) - (likeliest == contradiction)
-    return [own[strength[own].argmin()] for own in owned]
+def mean_states(states: Vectors, texts: Sequence[Sequence[int]]) -> np.ndarray:
+    """Average each text's states, at unit length. [texts, hidden]"""
+    lengths = NUMPY.lengths(texts)
+    return np.add.reduceat(_unit(states(texts)), np.cumsum(lengths) - lengths) / lengths[:, None]
 
 
-def check_lengths(pairs: Sequence[Sequence[str]]) -> None:
-    if any(len(pair[0]) > LONGEST_PREMISE or len(pair[1]) > LONGEST_HYPOTHESIS for pair in pairs):
-        raise InputError(f"{TOO_LONG}.")
+def _is_plain(pair: Pair) -> bool:
+    """Whether a pair is two sentences, and not an answer beside its question or its contexts."""
+    return not pair.question and CONTEXT_SEPARATOR not in pair.premise and is_one_sentence(NUMPY, pair[:2]).all()
+
+
+def _whole_texts(pair: Pair) -> tuple[str, str, str]:
+    return plain_premise(pair.premise), pair.hypothesis, pair.language
+
+
+def _ask_whole(found: Focus, number: int, pair: Pair) -> None:
+    found.questions.append(Asked(len(found.sentences), _whole_texts(pair), []))
+    found.sentences.append(Sentence(number, None))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

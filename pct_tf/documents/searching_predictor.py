@@ -1,6 +1,8 @@
 """Running a run's transformer on pairs whose premise may be a long document."""
 
+import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,9 @@ import pandas as pd
 import tensorflow as tf
 
 from pct_tf.backbone.packed_batches import prediction_batches
-from pct_tf.documents.search import Searcher, distinct_questions, search_depth, weakest
+from pct_tf.data.table import answer_columns
+from pct_tf.documents.clause_kinds import clause_weights
+from pct_tf.documents.search import Focus, Pair, Searcher, search_depth
 from pct_tf.own_task.fitted_head import logits_and_answers
 from pct_tf.progress import progress_bar
 from pct_tf.tasks.graph_preprocessor import Questions
@@ -37,38 +41,54 @@ class SearchingPredictor(Predictor):
     def compute(self, output: Output, pairs: pd.DataFrame, advance: Callable[[int], object] = int) -> Computed:
         if not self._search:
             return super().compute(output, pairs, advance)
-        questions, owned, passages = self._questions(pairs)
-        if output is not label_logits or max(map(len, owned)) == 1:
-            return super().compute(output, self._weakest(pairs, questions, owned), advance)._replace(passages=passages)
-        # One pass gives both the label logits and the answers by which the weakest question is chosen.
-        both, was_cut, _ = super().compute(logits_and_answers, questions, _scaled(advance, len(pairs) / len(questions)))
-        logits, answers = np.split(both, [len(self.classifier.setup.task.labels)], axis=1)
-        was_cut = np.array([was_cut[own].any() for own in owned])
-        return Computed(logits[weakest(answers, owned, self._search)], was_cut, passages)
+        found = self._focus(pairs)
+        if output is not label_logits or not any(each.span for each in found.sentences):
+            return super().compute(output, self._weakest(pairs, found), advance)._replace(passages=found.passages)
+        both, was_cut = self._answer(found, range(len(found.questions)), advance)
+        logits, was_cut, sentences = found.answers(self._search, both, was_cut, len(self.classifier.setup.task.labels))
+        return Computed(logits, was_cut, found.passages, sentences)
 
     def training_pairs(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """Replace long premises with their retrieved passages."""
-        return self._weakest(pairs, *self._questions(pairs)[:2]) if self._search else pairs
+        return self._weakest(pairs, self._focus(pairs)) if self._search else pairs
 
-    def _questions(self, pairs: pd.DataFrame) -> tuple[pd.DataFrame, list[list[int]], list[list[list[int]]]]:
-        """Give the distinct questions, and for each pair the numbers of its own and its passages."""
+    def clause_weights(self) -> np.ndarray:
         setup = self.classifier.setup
-        # A new searcher for each call, since it keeps a document's states, and training changes the weights.
-        searcher = Searcher(setup.preprocessor, setup.pretrained.tokenizer.encode, self._embeddings, self._states)
-        with progress_bar("searching", unit="document", leave=False, disable=None) as bar:
-            found = searcher.focus(pairs[_COLUMNS].to_numpy().tolist(), bar.update)
-        texts, owned = distinct_questions(found, pairs["language"].tolist())
-        return pd.DataFrame(texts, columns=_COLUMNS), owned, [focus.passages for focus in found]
+        return clause_weights(
+            setup.pretrained.tokenizer.encode, self._states, setup.preprocessor.search["ranked_tokens"]
+        )
 
-    def _weakest(self, pairs: pd.DataFrame, questions: pd.DataFrame, owned: list[list[int]]) -> pd.DataFrame:
-        """Replace each pair's texts with those of its least supported question."""
-        chosen = [own[0] for own in owned]
-        if asked := sorted({number for own in owned if len(own) > 1 for number in own}):
-            both = super().compute(logits_and_answers, questions.iloc[asked]).values
-            answers = np.zeros((len(questions), len(self.classifier.setup.answers)))
-            answers[asked] = both[:, -answers.shape[1] :]
-            chosen = weakest(answers, owned, self._search)
-        return pairs.assign(**{name: questions[name].array[chosen] for name in ("premise", "hypothesis")})
+    def _focus(self, pairs: pd.DataFrame) -> Focus:
+        setup = self.classifier.setup
+        # Nothing is kept from one call to the next, since training changes the weights.
+        sources = self._embeddings, self._states, functools.cache(self.clause_weights)
+        searcher = Searcher(setup.preprocessor, setup.pretrained.tokenizer.encode, *sources)
+        with progress_bar("searching", unit="sentence", leave=False, disable=None) as bar:
+            return searcher.focus(list(map(Pair, *answer_columns(pairs).values())), bar.update)
+
+    def _answer(
+        self, found: Focus, needed: Sequence[int], advance: Callable[[int], object] = int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Compute `logits_and_answers` of the needed questions, and whether each was cut. The others get zeros."""
+        setup, count = self.classifier.setup, len(found.questions)
+        both, was_cut = np.zeros((count, len(setup.task.labels) + len(setup.answers))), np.zeros(count, bool)
+        texts, places = replace(found, questions=[found.questions[number] for number in needed]).distinct()
+        if texts:
+            advance = _scaled(advance, len(found.passages) / len(texts))
+            computed = super().compute(logits_and_answers, pd.DataFrame(texts, columns=_COLUMNS), advance)
+            both[needed], was_cut[needed] = computed.values[places], computed.was_cut[places]
+        return both, was_cut
+
+    def _weakest(self, pairs: pd.DataFrame, found: Focus) -> pd.DataFrame:
+        """Replace each pair's texts with those of the question that decides it, if one does as it stands."""
+        pair_of = np.array([found.sentences[each.sentence].pair for each in found.questions], int)
+        both = self._answer(found, np.flatnonzero(np.bincount(pair_of)[pair_of] > 1).tolist())[0]
+        _, deciding, weakest = found.verdicts(self._search, both, len(self.classifier.setup.task.labels))
+        texts = pairs[_COLUMNS[:2]].to_numpy(object, copy=True)
+        for pair, sentence in enumerate(weakest):
+            if deciding[sentence] < len(found.questions) and not found.sentences[sentence].is_denial:
+                texts[pair] = found.questions[deciding[sentence]].texts[:2]
+        return pairs.assign(premise=texts[:, 0], hypothesis=texts[:, 1])
 
     def _embeddings(self, texts: Sequence[Sequence[int]]) -> np.ndarray:
         table = self.classifier.model.stock_encoder.word_embeddings

@@ -89,6 +89,9 @@ class Calibration:
             traffic=self.traffic | {code: scored},
         )
 
+    def joined(self, other: "Calibration") -> "Calibration":
+        return Calibration(**{name: own | getattr(other, name) for name, own in vars(self).items()})
+
     def shares(self, code: str) -> np.ndarray | None:
         """The labels' shares in a language, if it was calibrated for them."""
         return softmax(self.traffic[code].logits + self.offsets[code], axis=1).mean(0) if code in self.traffic else None

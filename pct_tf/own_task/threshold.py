@@ -15,7 +15,7 @@ from pct_tf.errors import DamagedFile
 from pct_tf.own_task.calibration import Calibration, Scored, label_beliefs, unlabelled_beliefs
 from pct_tf.storage import read_versioned_json, write_json
 from pct_tf.tasks.languages import language_codes
-from pct_tf.tasks.processing import Postprocessor
+from pct_tf.tasks.processing import Postprocessor, with_no_language
 from pct_tf.tasks.task import Task
 
 FORMAT_VERSION = 2
@@ -69,22 +69,24 @@ class Threshold:
     def to_json(self) -> dict[str, Any]:
         return {"label": self.label, "probability": self.probability}
 
-    def under(self, calibration: Calibration, labels: Sequence[str]) -> "Threshold":
+    def under(self, calibration: Calibration, task: Task) -> "Threshold":
         """Derive a wanted precision's probability for this calibration. A plain probability stays as it is."""
-        if not self.wanted_precision or not (evidence := self.evidence(calibration, labels)):
+        if not self.wanted_precision or not (evidence := self.evidence(calibration, task)):
             return self
         return replace(self, probability=lowest_threshold(*evidence[:3], self.wanted_precision))
 
-    def evidence(self, calibration: Calibration, labels: Sequence[str]) -> Evidence | None:
+    def evidence(self, calibration: Calibration, task: Task) -> Evidence | None:
         """Take the given pairs, else the calibration's, else the held-out ones. A wanted precision needs no labels."""
         on_traffic = any(self.wanted_precision or (each.labels >= 0).any() for each in calibration.traffic.values())
         source = "given" if self.pair_keys else "calibration" if on_traffic else "held out"
-        own, parts = labels.index(self.label), []
+        own, parts = task.labels.index(self.label), []
+        offsets = calibration.offsets and with_no_language(calibration.offsets, task.source_language)
         for code, (logits, truth) in (calibration.traffic if source == "calibration" else self.pairs).items():
-            probabilities, weights = softmax(logits + calibration.offsets.get(code, 0.0), axis=1), np.ones(len(truth))
+            probabilities, weights = softmax(logits + offsets.get(code, 0.0), axis=1), np.ones(len(truth))
             has_labels = (truth >= 0).any()
             beliefs = label_beliefs(logits, truth) if has_labels else unlabelled_beliefs(logits, probabilities.mean(0))
-            shares = self.shares if source == "held out" else calibration.shares(code) if source == "given" else None
+            shares = self.shares if source == "held out" else None
+            shares = calibration.shares(code or task.source_language) if source == "given" else shares
             if shares is not None:
                 weights = np.array(shares)[truth] / beliefs.mean(0)[truth]
             parts.append((probabilities[:, own], beliefs[:, own], weights, truth >= 0))

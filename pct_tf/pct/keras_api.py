@@ -18,7 +18,7 @@ from pct_tf.errors import InputError, option
 from pct_tf.pct import saving
 from pct_tf.pct.questions import TransformerSetup, language_ids, make_setup, word_tables
 from pct_tf.progress import notice
-from pct_tf.storage import check_format_version, write_json
+from pct_tf.storage import adding_files, check_format_version, write_json
 from pct_tf.tasks.settings import DEFAULT_MODEL, Settings
 from pct_tf.tasks.task_file import TaskSource, load_task
 from pct_tf.training.batching import PADDING_PAIR
@@ -93,10 +93,10 @@ class KerasAPI(TransformerModel):
         """Write the weights, tokenizer, task and options for `from_pretrained`. An earlier save there is replaced."""
         setup, folder = self.storable_setup(), Path(folder)
         saving.check_save_folder(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         about = {"format_version": saving.FORMAT_VERSION, "class": type(self).__name__, "options": self.options}
-        self.write_checkpoint(folder, setup.pretrained.config, setup.pretrained.tokenizer)
-        write_json(folder / saving.FILE, about | saving.describe_setup(setup, self.trained_pairs))
+        with adding_files(folder, first=saving.FILE) as partial:
+            self.write_checkpoint(partial, setup.pretrained.config, setup.pretrained.tokenizer)
+            write_json(partial / saving.FILE, about | saving.describe_setup(setup, self.trained_pairs))
 
     def get_config(self) -> dict[str, Any]:
         setup = self.storable_setup()

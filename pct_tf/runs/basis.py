@@ -20,7 +20,7 @@ _WORDS = {
     "settings": "the settings in run.json",
     "task": "task.toml",
     "calibration": "calibration.json",
-    "search": "the reading of long premises",
+    "search": "the reading of the pairs",
     "pairs": "the pairs' ids",
 }
 

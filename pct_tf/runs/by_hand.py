@@ -33,6 +33,7 @@ def read_pairs(source: Any, task: TaskSource, *, read_options: ReadOptions | Non
     """The usable pairs of a path, DataFrame, list of dicts or Hugging Face dataset, with labels by name."""
     checked = load_task(task)
     pairs = reader.read_pairs(source, checked, read_options or ReadOptions())
+    pairs = pairs.drop(columns=["no_language", "contexts"], errors="ignore")
     return pairs.assign(label=np.array(checked.labels)[pairs["label"]])
 
 

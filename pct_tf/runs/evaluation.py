@@ -15,7 +15,7 @@ from pct_tf.data.labels import merge_labels
 from pct_tf.data.options import ReadOptions
 from pct_tf.data.reader import read_pairs
 from pct_tf.data.scenarios import load_scenario, scenario_from_table
-from pct_tf.data.table import among, pair_keys, table_hash, take
+from pct_tf.data.table import among, answer_columns, given_languages, pair_keys, table_hash, take
 from pct_tf.data.writer import write_predictions
 from pct_tf.errors import DamagedFile, InputError, option, unknown
 from pct_tf.own_task.calibration import Calibration
@@ -68,7 +68,7 @@ class Request:
             table = split.pairs if split else read_pairs(self.test, task, options)
             table = scenario_from_table(table, task, self.scenario, languages, **sampling)
         file_name = Path(self.test).name if isinstance(self.test, str | Path) else "table"
-        return table, {
+        return table.assign(whole=True) if split else table, {
             "source": (self.corpus_name or task.benchmark) if split else "file",
             "split": self.split if split else file_name,
             "scenario": self.scenario,
@@ -124,8 +124,14 @@ def evaluate(
         notice(warning)
     if threshold:
         test["threshold"] = threshold.to_json()
-        if chose := int(np.isin(pair_keys(table), np.array(threshold.pair_keys, np.uint64)).sum()):
-            notice(f"{chose:,} of the {len(table):,} test pairs chose the threshold, so they flatter its precision.")
+        chose = np.isin(pair_keys(table), np.array(threshold.pair_keys, np.uint64))
+        if chose.any() and test["source"] == "file" and not chose.all():
+            notice(f"left out {chose.sum():,} of the {len(table):,} test pairs, which chose the threshold.")
+            table = take(table, ~chose)
+        elif chose.any():
+            notice(
+                f"{chose.sum():,} of the {len(table):,} test pairs chose the threshold, so they flatter its precision."
+            )
 
     path = folder.evaluations / f"{_name(table, test, calibration)}.json"
     # The name stands for the pairs' text and how they are asked. Their ids and groups decide the intervals.
@@ -133,13 +139,15 @@ def evaluate(
     # A token has a character at least, so shorter pairs fit, and a result from before the search still holds for them.
     settings, lengths = folder.settings(), table["premise"].str.len() + table["hypothesis"].str.len()
     basis |= {"search": True} if settings.search and lengths.max() > settings.max_length else {}
+    if test["source"] == "file" and (settings.search or calibration.offsets):
+        basis["search"] = digest(json.dumps([answer_columns(table), given_languages(table).tolist()]).encode())
     if not rescore and (stored := _stored_result(path, folder, basis)):
         return stored
     history = folder.history()
     logits = logits_of(table)
     count = len(task.labels)
     probabilities, answers = make_postprocessor(task, calibration, threshold).decide(
-        logits[:, :count], table["language"]
+        logits[:, :count], given_languages(table)
     )
     answers[logits.argmax(1) == count] = count
     table, result = request.score(

@@ -108,12 +108,18 @@ class RunFolder:
             task = load_task(self.task_file)
         except InputError as error:
             raise DamagedFile(f"{error} If {self.task_file} is lost or damaged: {_TRAIN_AGAIN.lower()}.") from error
-        if self.record().task_hash not in (None, task_hash(task, self.settings())):
+        record = self.record()
+        if record.labels and record.labels != list(task.labels) and set(record.labels) == set(task.labels):
+            raise DamagedFile(
+                f"{self.task_file} has its labels in another order than the run was trained with, which would "
+                f"swap its answers. Restore {', '.join(record.labels)}, or {_TRAIN_AGAIN.lower()}."
+            )
+        if record.task_hash not in (None, task_hash(task, self.settings())):
             self.notice_once(
                 f"{self.task_file} is not the task that the run was trained with. If you did not change it, delete it "
                 f"and {_TRAIN_AGAIN.lower()}, which writes it anew."
             )
-        return task
+        return dataclasses.replace(task, columns=record.columns)
 
     def history(self) -> list[dict[str, float]]:
         """Empty, with a notice, if the file is damaged: only a plot needs it."""
@@ -219,7 +225,14 @@ class RunFolder:
         """Remove the run, and leave any file of the user's. The record goes last, so the folder stays known as ours."""
         for folder in (self.evaluations, self.checkpoints, self.path / "tensorboard", self.model):
             remove_folder(folder)
-        files = (self.calibration, self.task_file, self._history_file, self._keys_file, self.digest_file)
+        files: tuple[Path, ...] = (
+            self.calibration,
+            self.task_file,
+            self._history_file,
+            self._keys_file,
+            self.digest_file,
+        )
+        files += tuple(each.with_suffix(".parquet") for each in (self.calibration, self.threshold))
         for file in (*files, self.threshold, self.validation, self._first_record, self.record_file):
             file.unlink(missing_ok=True)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,13 +17,16 @@ from pct_tf.own_task.read_out_setup import READ_OUT
 from pct_tf.pct.questions import make_setup
 from pct_tf.pct.saving import read_saved
 from pct_tf.progress import notice
+from pct_tf.runs.carry_over import settings_to_carry
 from pct_tf.runs.families import public_name
 from pct_tf.runs.folder import RunFolder, task_hash
 from pct_tf.runs.own_method import find_method
 from pct_tf.runs.record import RunRecord
 from pct_tf.runs.replacement import finish_replacement, replacing_run
 from pct_tf.runs.run import Run, load
+from pct_tf.runs.trained import Trained
 from pct_tf.storage import write_json
+from pct_tf.tasks.method import Method
 from pct_tf.tasks.presets import IMPORTED
 from pct_tf.tasks.settings import Settings, from_mapping
 from pct_tf.tasks.task import Task
@@ -115,7 +119,7 @@ def _import_keras_model(model: "str | Path | PCTModel", folder: RunFolder, overw
     with folder.locked():
         if not overwrite and folder.state() != "new":
             raise _taken(folder)
-        _store(folder, overwrite, setup.task, record, model.trained_pairs, write)
+        _store(folder, overwrite, setup.task, record, model.trained_pairs, write, method)
     return load(folder.path, method=method)
 
 
@@ -156,10 +160,14 @@ def _store(
     record: RunRecord,
     keys: np.ndarray,
     write: Callable[[Path], object],
+    method: Method | None = None,
 ) -> None:
-    with replacing_run(folder) if overwrite and folder.has_record() else nullcontext(folder) as target:
-        target.begin(task, record, keys)
+    carried = settings_to_carry(folder, task, keys) if (replaces := overwrite and folder.has_record()) else None
+    with replacing_run(folder) if replaces else nullcontext(folder) as target:
+        target.begin(task, replace(record, labels=list(task.labels)), keys)
         target.store_model(write)
+        if carried:
+            carried.apply(Trained(target.path, "auto", method))
 
 
 def _task(pretrained: Pretrained, given: Sequence[str] | None) -> tuple[Task, list[int]]:

@@ -18,6 +18,7 @@ from pct_tf.errors import DamagedFile, InputError, import_extra, option
 from pct_tf.migrations import earlier_hashes
 from pct_tf.own_task.read_out_setup import check_pair_counts
 from pct_tf.progress import muted_notices
+from pct_tf.runs.carry_over import Carried, settings_to_carry
 from pct_tf.runs.families import origin_of, source_digests
 from pct_tf.runs.folder import RunFolder, overwrite_option, task_hash
 from pct_tf.runs.own_method import find_method
@@ -126,12 +127,22 @@ class RunPlan:
             own_method=self.settings.method.to_record(),
             needs_class=needs_class,
             trained_templates=trained_templates,
+            labels=list(self.task.labels),
+            columns=dict(self.task.columns),
         )
 
     def training_keys(self, data: TrainingData) -> np.ndarray:
         """A hash of every pair that the model will have been trained on, in any run that it comes from too."""
         before = self.earlier_keys()
         return pair_keys(data.train) if before is None else np.concatenate([before, pair_keys(data.train)])
+
+    def settings_to_carry(self, data: TrainingData) -> Carried:
+        """Read the calibration and threshold of the run that this one replaces, or whose weights it makes anew."""
+        holds_out = self.own_train is not None and (data.dev is not None or not self.settings.epochs)
+        calibrates = bool(self.settings.calibration_pairs) and self.data_dir is not None
+        return settings_to_carry(
+            self.replaces or self.folder, self.task, self.training_keys(data), holds_out, calibrates
+        )
 
     def earlier_pairs(self, data: TrainingData) -> int:
         """Count the pairs that the earlier run learned from, and that this one is not given."""
@@ -183,24 +194,21 @@ def make_plan(task: TaskSource | None, out: str | Path, **arguments: Any) -> Run
         return RunPlan(target, state, replaces, task, chosen, settings, execution, start, own_train, own_dev, data_dir)
 
     staged = staging_folder(folder)
-    if overwrite and folder.has_record():
-        return plan_in(staged, "new")
     # An overwrite that was interrupted is resumed by the command that began it.
     with suppress(InputError), muted_notices():
-        if staged.state() == "training":
-            plan = plan_in(staged, "training")
+        if (state := staged.state()) in ("training", "trained"):
+            plan = plan_in(staged, state)
             plan.check_same_run(plan.load_data())
             return plan
-    return plan_in(folder, folder.state())
+    return plan_in(staged, "new") if overwrite and folder.has_record() else plan_in(folder, folder.state())
 
 
 def _task_and_pairs(task: Task | None, train: Any, reading: ReadOptions) -> tuple[Task, pd.DataFrame | None]:
-    if task is not None:
-        return task, None if train is None else read_pairs(train, task, reading)
-    if train is None:
+    if train is not None:
+        return read_with_task(train, task, reading)[::-1]
+    if task is None:
         raise InputError(f"{option('data_dir')} holds a task's benchmark. Name the task: {option('task', 'xnli')}.")
-    pairs, task = read_with_task(train, reading)
-    return task, pairs
+    return task, None
 
 
 def _split_options(options: Mapping[str, Any]) -> tuple[Execution, dict[str, Any]]:

@@ -31,6 +31,9 @@ class RunRecord:
     needs_class: bool = False
     # The languages of the only templates that a user's method trained in, if it did not draw from all.
     trained_templates: list[str] | None = None
+    # The task's labels in their order, and by role the names of the training file's columns.
+    labels: list[str] | None = None
+    columns: dict[str, str] = field(default_factory=dict)
     # Whether it is a PCTModel that Keras's `fit` trained.
     by_hand: bool = False
 

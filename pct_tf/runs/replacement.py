@@ -9,6 +9,8 @@ from pct_tf.storage import remove_folder
 
 # The hidden folder's name while the old run exists, and its name after the old run has been deleted.
 _STAGING, _MOVING = ".replacement", ".incoming"
+# In the hidden folder until the new run has all that it needs. One that has only its weights must not move up.
+_UNFINISHED = ".unfinished"
 
 
 def staging_folder(run: RunFolder) -> RunFolder:
@@ -22,17 +24,19 @@ def replacing_run(run: RunFolder, resume: bool = False) -> Iterator[RunFolder]:
     if not resume:
         remove_folder(staged.path)
     staged.path.mkdir(exist_ok=True)
+    (staged.path / _UNFINISHED).touch()
     try:
         yield staged
     except BaseException:
-        if not any(staged.checkpoints.glob("step-*")):
+        if not any(staged.checkpoints.glob("step-*")) and not staged.model.exists():
             remove_folder(staged.path)
         raise
+    (staged.path / _UNFINISHED).unlink()
     _move_up(run)
 
 
 def finish_replacement(run: RunFolder) -> None:
-    """Complete a replacement whose process was killed after the new run was stored."""
+    """Complete a replacement whose process was killed after the new run was complete."""
     if _is_ready(run):
         with run.locked(wait_seconds=60):
             if _is_ready(run):
@@ -41,7 +45,10 @@ def finish_replacement(run: RunFolder) -> None:
 
 def _is_ready(run: RunFolder) -> bool:
     with suppress(DamagedFile):
-        return (run.path / _MOVING).is_dir() or staging_folder(run).state() == "trained"
+        staged = staging_folder(run)
+        return (run.path / _MOVING).is_dir() or (
+            not (staged.path / _UNFINISHED).exists() and staged.state() == "trained"
+        )
     return False
 
 

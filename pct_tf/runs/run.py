@@ -1,5 +1,7 @@
 """A trained run: predict, evaluate, calibrate and export. TensorFlow starts only when the model is first needed."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pct_tf.data.options import ReadOptions
-from pct_tf.data.reader import read_pairs
-from pct_tf.data.table import table_hash
+from pct_tf.data.table import answer_columns, table_hash
 from pct_tf.deploy import folders
 from pct_tf.deploy.agreement import announce_agreement, choose_check
 from pct_tf.deploy.hugging_face import write_hugging_face
@@ -64,7 +65,7 @@ class Run:
         return read_validation(self._trained.folder)
 
     def predict(self, pairs: Any, *, read_options: ReadOptions | None = None) -> pd.DataFrame:
-        """A row for each input row: `label`, each `probability_NAME`, any `problem`, `cut` and `passages`."""
+        """A row for each input row: `label`, each `probability_NAME`, `problem`, `cut`, `passages`, `sentences`."""
         return prediction.predict(self._trained, pairs, read_options or ReadOptions())
 
     def evaluate(
@@ -108,7 +109,11 @@ class Run:
 
         def logits(pairs: pd.DataFrame) -> np.ndarray:
             output = label_logits if answers == "labels" else evaluation.best_word_logits
-            asked = (answers, templates, table_hash(pairs))
+            asked = (
+                answers,
+                templates,
+                hashlib.sha256(json.dumps([table_hash(pairs), answer_columns(pairs)]).encode()).hexdigest(),
+            )
             if asked not in self._last_scored:
                 self._last_scored = {asked: self._trained.compute_all(output, pairs, "evaluating", templates)}
             return self._last_scored[asked]
@@ -143,7 +148,7 @@ class Run:
             offsets = calibrate_on_benchmark(trained, data_dir, sample, shares, replace)
         else:
             offsets = calibrate_on_file(trained, pairs, read_options or ReadOptions(), sample, shares, replace)
-        if file_stamps([trained.folder.calibration]) != before:
+        if file_stamps([trained.folder.calibration]) != before and not trained.stale_languages():
             announce_threshold(trained)
         return offsets
 
@@ -162,11 +167,11 @@ class Run:
         the run, or else on its held-out ones. A run has one threshold, and the label None removes it.
         """
         if label is None:
-            with self._trained.folder.locked(wait_seconds=60):
-                self._trained.folder.threshold.unlink(missing_ok=True)
+            with (folder := self._trained.folder).locked(wait_seconds=60):
+                for path in (folder.threshold, folder.threshold.with_suffix(".parquet")):
+                    path.unlink(missing_ok=True)
             return None
-        table = None if pairs is None else read_pairs(pairs, self._trained.task, read_options or ReadOptions())
-        return set_threshold(self._trained, label, at, wanted_precision, table)
+        return set_threshold(self._trained, label, at, wanted_precision, pairs, read_options or ReadOptions())
 
     def export(
         self,

@@ -8,11 +8,13 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from pct_tf.data.labels import label_index
-from pct_tf.data.table import among, pair_keys, take
+from pct_tf.data.options import ReadOptions
+from pct_tf.data.table import given_languages, pair_keys
 from pct_tf.errors import InputError, option, unknown
 from pct_tf.own_task.calibration import Scored
 from pct_tf.own_task.threshold import Evidence, Threshold
 from pct_tf.progress import notice
+from pct_tf.runs.fitted_pairs import read_unseen, store_pairs, with_own_labels
 from pct_tf.runs.trained import Trained
 from pct_tf.runs.validation import read_validation
 from pct_tf.training.classifier import label_logits
@@ -22,7 +24,7 @@ _SLACK = 0.1
 
 
 def set_threshold(
-    run: Trained, label: str, at: float | None, precision: float | None, pairs: pd.DataFrame | None
+    run: Trained, label: str, at: float | None, precision: float | None, source: Any, options: ReadOptions
 ) -> dict[str, Any]:
     """Store the threshold, and return it with the precision and recall to expect."""
     if (own := label_index(str(label), run.task)) is None:
@@ -33,10 +35,15 @@ def set_threshold(
         raise InputError(f"expected a number between 0 and 1, such as 0.9, not {precision if at is None else at}.")
     run.folder.trained_model()
     threshold = Threshold(run.task.labels[own], float(at or 0.5), wanted_precision=precision)
-    threshold, calibration = _with_pairs(threshold, run, pairs), run.calibration()
+    pairs, merged = (None, None) if source is None else read_unseen(run, source, options, labelled=True)
+    if merged and merged.count(merged[own]) > 1:
+        raise InputError(
+            f"these labels do not tell {threshold.label!r} from the others. Choose another {option('label')}."
+        )
+    (threshold, pairs), calibration = with_pairs(threshold, run, pairs, merged), run.calibration()
     threshold, evidence = (
-        threshold.under(calibration, run.task.labels),
-        threshold.evidence(calibration, run.task.labels),
+        threshold.under(calibration, run.task),
+        threshold.evidence(calibration, run.task),
     )
     expected = expectation(threshold, evidence)
     if precision and not (evidence and evidence.chances.any()):
@@ -47,24 +54,26 @@ def set_threshold(
             f"{expected['precision']:.2f}. Ask for less, or train on more pairs."
         )
     if run.is_chief:
-        with run.folder.locked(wait_seconds=60):
+        with run.changing():
+            run.folder.threshold.with_suffix(".parquet").unlink(missing_ok=True)
+            if precision and pairs is not None:
+                store_pairs(run.folder.threshold, pairs)
             threshold.write(run.folder.threshold)
     _warn_unless_promised(threshold, evidence, expected["promised"])
     return threshold.to_json() | expected
 
 
 def announce_threshold(run: Trained) -> None:
-    """Say what a new calibration has done to the run's threshold."""
+    """Say what to expect of the run's threshold under a new calibration or new weights."""
     if not (threshold := run.threshold()):
         return
-    about = f"the threshold for {threshold.label!r}"
-    if not threshold.wanted_precision:
-        notice(f"{about} stays at {threshold.probability:.3g}, though the probabilities have changed. Set it again.")
-        return
-    evidence = threshold.evidence(run.calibration(), run.task.labels)
+    evidence = threshold.evidence(run.calibration(), run.task)
     expected = expectation(threshold, evidence)
     figures = " and ".join(f"{key} {expected[key] or 0:.2f}" for key in ("precision", "recall"))
-    notice(f"{about} is now {threshold.probability:.3g}, for an estimated {figures}.")
+    notice(
+        f"the threshold for {threshold.label!r} {'is now' if threshold.wanted_precision else 'stays at'} "
+        f"{threshold.probability:.3g}{f', for an estimated {figures}' * bool(evidence)}."
+    )
     _warn_unless_promised(threshold, evidence, expected["promised"])
 
 
@@ -102,22 +111,20 @@ def _warn_unless_promised(threshold: Threshold, evidence: Evidence | None, promi
     )
 
 
-def _with_pairs(threshold: Threshold, run: Trained, pairs: pd.DataFrame | None) -> Threshold:
-    """Attach the logits of the given pairs, or else of the run's held-out ones."""
+def with_pairs(
+    threshold: Threshold, run: Trained, pairs: pd.DataFrame | None, merged: list[int] | None = None
+) -> tuple[Threshold, pd.DataFrame | None]:
+    """Attach the logits of the given pairs, or else of the run's held-out ones. Also give the pairs, in our labels."""
     if pairs is None:
         if not (validation := read_validation(run.folder)):
-            return threshold
+            return threshold, None
         scored = Scored(np.log(np.maximum(validation["probabilities"], 1e-9)), np.array(validation["truth"]))
         # Cross-validation of a large file draws the labels evenly.
         counts = np.array(validation["training_counts"])
         shares = (counts / counts.sum()).tolist() if validation["kind"] == "cross-validated" else None
-        return replace(threshold, pairs={run.task.source_language: scored}, shares=shares)
-    trained_on = run.folder.training_keys()
-    if trained_on is not None and (seen := among(pairs, trained_on)).any():
-        if seen.all():
-            raise InputError("the run was trained on all of these pairs, so they show nothing. Give others.")
-        notice(f"left out {seen.sum():,} pairs that the run was trained on, which would flatter the precision.")
-        pairs = take(pairs, ~seen)
-    logits, truth = run.compute_all(label_logits, pairs, "scoring").astype(float), pairs["label"].to_numpy()
-    by_language = {code: Scored(logits[rows], truth[rows]) for code, rows in pairs.groupby("language").indices.items()}
-    return replace(threshold, pair_keys=tuple(pair_keys(pairs).tolist()), pairs=by_language)
+        return replace(threshold, pairs={run.task.source_language: scored}, shares=shares), None
+    logits = run.compute_all(label_logits, pairs, "scoring").astype(float)
+    pairs = with_own_labels(pairs, logits, merged)
+    groups = pairs.groupby(given_languages(pairs)).indices.items()
+    by_language = {code: Scored(logits[rows], pairs["label"].to_numpy()[rows]) for code, rows in groups}
+    return replace(threshold, pair_keys=tuple(pair_keys(pairs).tolist()), pairs=by_language), pairs

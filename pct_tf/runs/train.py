@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,10 +12,11 @@ import numpy as np
 
 from pct_tf.data.options import ReadOptions
 from pct_tf.data.training_data import TrainingData
-from pct_tf.errors import InputError, option
+from pct_tf.errors import DamagedFile, InputError, option
 from pct_tf.pct.questions import in_templates
 from pct_tf.progress import notice
 from pct_tf.report.verdict import describe_validation
+from pct_tf.runs.carry_over import Carried
 from pct_tf.runs.families import prepare_classifier
 from pct_tf.runs.plan import RunPlan, make_plan
 from pct_tf.runs.replacement import replacing_run
@@ -54,7 +55,8 @@ def train(
     Give `train` (and perhaps `dev`) as a path, DataFrame, list of dicts or Hugging Face dataset, or give `data_dir`
     for the task's benchmark. With no `task`, the labels are those of `train`, and training starts from an NLI model.
     `options` are the flags of `pct train` with underscores, and override the preset.
-    `method` may be your own `Method`. With `overwrite`, training starts anew, and replaces the run in `out` at its end.
+    `method` may be your own `Method`. With `overwrite`, the new run replaces the one in `out` at its end, and takes
+    over its calibration and threshold.
     """
     # All that can go wrong without TensorFlow is checked first, so that a mistake is reported before a wait.
     sources = {"train": train, "dev": dev, "data_dir": data_dir, "read_options": read_options}
@@ -70,16 +72,22 @@ def train(
     if plan.state != "new":
         plan.check_same_run(data)
 
-    if build_classifier:
-        predictor = _fit(plan, data, build_classifier)
+    if build_classifier or plan.replaces:
+        predictor, carried = _fit_and_replace(plan, data, build_classifier)
     else:
-        predictor = None
+        predictor, carried = None, None
         folder.mend(plan.task, lambda: plan.training_keys(data))
         notice(f"{folder.path} is already trained.")
 
-    run = Run(Trained(folder.path, plan.execution.strategy, settings.method, predictor))
-    if settings.calibration_pairs and data_dir is not None and (build_classifier or not folder.calibration.exists()):
-        # A run that was trained again still holds the offsets of its lost weights.
+    trained = Trained(folder.path, plan.execution.strategy, settings.method, predictor)
+    run, is_stale = Run(trained), False
+    with suppress(DamagedFile):
+        is_stale = bool(trained.stale_languages())
+    if is_stale:  # its lost weights were made anew, and differ
+        with trained.changing() if trained.is_chief else nullcontext():
+            (carried := plan.settings_to_carry(data)).apply(trained)
+    lacks_offsets = (is_stale or not folder.calibration.exists()) and not (carried and carried.aims)
+    if settings.calibration_pairs and data_dir is not None and lacks_offsets:
         run.calibrate(data_dir=data_dir, sample=settings.calibration_pairs, replace=True)
     if validation := read_validation(folder):
         for sentence in describe_validation(validation):
@@ -92,19 +100,31 @@ def train(
     return run
 
 
+def _fit_and_replace(
+    plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Classifier] | None
+) -> "tuple[Predictor | None, Carried | None]":
+    """Train under the run's lock. A run that is overwritten gives its calibration and threshold to the new one."""
+    strategy = plan.execution.strategy
+    with _writing(plan) if is_chief(strategy) else nullcontext():
+        carried = plan.settings_to_carry(data) if plan.replaces else None
+        predictor = _fit(plan, data, build_classifier) if build_classifier else None
+        if carried:
+            carried.apply(Trained(plan.folder.path, strategy, plan.settings.method, predictor))
+            start_devices(strategy).any_worker(False)
+    start_devices(strategy).any_worker(False)  # other workers wait until the run is in its place
+    return predictor, carried
+
+
 def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Classifier]) -> "Predictor | None":
     """Train to the end and store the weights. Returns the trained model, if this process holds it."""
     folder, settings, execution = plan.folder, plan.settings, plan.execution
     writes = is_chief(execution.strategy)
     if plan.state == "no weights":
         notice(f"{folder.path} was trained, but its weights were dropped or are not whole, so it is trained again.")
-    if plan.earlier and plan.earlier.calibration.exists():
-        notice(
-            f"the calibration of {plan.earlier.path} fits only its own weights. Calibrate this run once it is trained."
-        )
-    if plan.earlier and plan.earlier.threshold.exists():
-        notice(f"the threshold of {plan.earlier.path} fits only its own weights. Set this run's once it is trained.")
-    with _writing(plan) if writes else nullcontext(), ExitStack() as stack:
+    for name in ("calibration", "threshold") if plan.earlier else ():
+        if getattr(plan.earlier, name).exists():
+            notice(f"the {name} of {settings.continue_from} fits only its own weights, and stays with that run.")
+    with ExitStack() as stack:
         devices = start_devices(execution.strategy)
         # These import TensorFlow, which start_devices must be the first to do.
         from pct_tf.runs.shared_model import model_for_run
@@ -136,9 +156,7 @@ def _fit(plan: RunPlan, data: TrainingData, build_classifier: Callable[[], Class
                 _finish(dataclasses.replace(plan, execution=execution), classifier, progress, devices)
         except BaseException:
             if plan.replaces:
-                notice(
-                    f"{plan.replaces.path} still holds the old run. To resume, leave out {option('overwrite', True)}."
-                )
+                notice(f"{plan.replaces.path} still holds the old run. The same command resumes the new one.")
             raise
     if devices.kind == "multi-worker":
         # The others wait here for the first one's files, and will load the weights that it kept.

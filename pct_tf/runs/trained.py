@@ -1,7 +1,8 @@
 """A run folder with its model, which is loaded when first needed. Users get it wrapped in `Run`."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -84,18 +85,31 @@ class Trained:
 
     def calibration(self) -> Calibration:
         calibration = Calibration.read(self.folder.calibration, len(self.task.labels))
-        weights = calibration.weights and self.folder.weights_digest()["digest"]
-        if stale := [code for code, fitted_to in calibration.weights.items() if weights not in (None, fitted_to)]:
-            self.folder.notice_once(
-                f"the offsets of {', '.join(stale)} were found for other weights. "
-                f"Calibrate them again, with {option('replace', True)}."
+        if stale := self.stale_languages(calibration):
+            raise InputError(
+                f"the offsets of {', '.join(stale)} were found for other weights than {self.folder.path} has now. "
+                f"Calibrate them again with {option('replace', True)}, or delete {self.folder.calibration}."
             )
         return calibration
+
+    def stale_languages(self, calibration: Calibration | None = None) -> list[str]:
+        """List the languages that were calibrated for other weights."""
+        calibration = calibration or Calibration.read(self.folder.calibration, len(self.task.labels))
+        weights = calibration.weights and self.folder.weights_digest()["digest"]
+        return [code for code, fitted_to in calibration.weights.items() if weights not in (None, fitted_to)]
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Hold the run's lock, and refuse if it is no longer the run that was opened."""
+        with self.folder.locked(wait_seconds=60):
+            if self.stamps != self._file_stamps():
+                raise InputError(f"{self.folder.path} was trained again meanwhile, so nothing was set. Try again.")
+            yield
 
     def threshold(self, calibration: Calibration | None = None) -> Threshold | None:
         """The threshold under this calibration, by default the run's."""
         stored = Threshold.read(self.folder.threshold, self.task.labels)
-        return stored.under(calibration or self.calibration(), self.task.labels) if stored else None
+        return stored.under(calibration or self.calibration(), self.task) if stored else None
 
     def postprocessor(self) -> Postprocessor:
         calibration = self.calibration()

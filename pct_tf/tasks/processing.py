@@ -10,13 +10,15 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 # Also used in TensorFlow graphs, so it must stay valid RE2. Spaces before the region are stripped afterwards: with
 # " *" in front, Python would take quadratic time on a long run of spaces. TensorFlow's `lower` ends at a NUL.
 REGION_PATTERN = r"(?s)[-_(\x00].*"
+# In a premise, this ends each of an answer's contexts. No two of them are read together.
+CONTEXT_SEPARATOR = "\x1e"
 # An export holds one of these two tokenizers.
 SENTENCEPIECE_FILE, WORDPIECE_FILE = "sentencepiece.model", "wordpiece.json"
 _VISIBLE = re.compile(r"[^\s\u200b\ufeff]")
@@ -32,6 +34,15 @@ class Segment(TypedDict, total=False):
     sentence: int
 
 
+class Checks(TypedDict):
+    """The labels of a run that checks claims, by their numbers."""
+
+    # The answer for a hypothesis that claims nothing.
+    unclaimed: int
+    # The labels' order with support and contradiction swapped, if the run has both.
+    denied: list[int] | None
+
+
 class Search(TypedDict):
     """How a long premise is searched."""
 
@@ -43,6 +54,8 @@ class Search(TypedDict):
     ranked_tokens: int
     # The numbers of entailment and of contradiction, or -1, among the model's answers. With them a claim is split.
     support: list[int] | None
+    # Set if the run's own labels are those of support. A pair that fits is then judged by sentence too.
+    checks: NotRequired[Checks | None]
 
 
 class Question(NamedTuple):
@@ -111,9 +124,12 @@ class Postprocessor:
         return language_code(text, self.language_codes) or self.source_language
 
     def decide(self, logits: np.ndarray, languages: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Compute the probabilities, [pairs, labels], and the number of each pair's label. `languages` are codes."""
+        """Compute the probabilities, [pairs, labels], and each pair's label number. `languages` are codes or empty."""
 
         def rows_of(table: Mapping[str, Sequence[float]]) -> np.ndarray:
+            if not table:
+                return np.zeros(logits.shape)
+            table = with_no_language(table, self.source_language)
             return np.reshape([table.get(code, [0.0] * len(self.labels)) for code in languages], logits.shape)
 
         logits = logits + rows_of(self.offsets)
@@ -124,6 +140,24 @@ class Postprocessor:
             ranked[:, own] = np.where(probabilities[:, own] >= self.threshold["probability"], np.inf, -np.inf)
         return probabilities, ranked.argmax(1)
 
+    def sentence_verdicts(self, sentences: Sequence[Mapping[str, Any]], language: str) -> list[dict[str, Any]]:
+        """Decide each sentence of a pair from its `logits`. One that claims nothing has None for a label."""
+        verdicts = []
+        for each in sentences:
+            label = probabilities = None
+            if each["logits"] is not None:
+                chances, number = self.decide(np.array([each["logits"]], float), [language])
+                label, probabilities = self.labels[number[0]], chances[0].round(7).tolist()
+            verdicts.append(
+                {"span": each["span"], "label": label, "probabilities": probabilities, "passages": each["passages"]}
+            )
+        return verdicts
+
+
+def with_no_language(offsets: Mapping[str, Sequence[float]], source_language: str) -> dict[str, Sequence[float]]:
+    """Add the offsets for a pair with no language: the source language's, or else the mean of the others'."""
+    return {**offsets, "": offsets.get(source_language) or np.mean(list(offsets.values()), 0).tolist()}
+
 
 def shorter_first(*texts: str) -> list[str]:
     return sorted(texts, key=lambda text: (len(text.encode()), text.encode()))
@@ -132,6 +166,15 @@ def shorter_first(*texts: str) -> list[str]:
 def language_code(text: str, codes: Mapping[str, str]) -> str:
     text = re.sub(REGION_PATTERN, "", text.lower()).strip()
     return codes.get(text, text)
+
+
+def joined_contexts(premise: str | Sequence[str]) -> str:
+    return premise if isinstance(premise, str) else "".join(each + CONTEXT_SEPARATOR for each in premise)
+
+
+def plain_premise(text: str) -> str:
+    """Join a premise's contexts by newlines, which keeps each character's position."""
+    return text.removesuffix(CONTEXT_SEPARATOR).replace(CONTEXT_SEPARATOR, "\n")
 
 
 def is_blank(text: str) -> bool:

@@ -51,6 +51,8 @@ class Task:
     label_aliases: Mapping[str, str] = field(default_factory=dict)
     # For proportional and inverse template sampling.
     template_weights: Mapping[str, float] = field(default_factory=dict)
+    # By role, the column names of the file that a run was trained on. They are no part of a task file.
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def has_prompt(self) -> bool:

@@ -1,6 +1,6 @@
 """What the training loop and the predictor need from a family of models. No TensorFlow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -33,6 +33,8 @@ class Computed(NamedTuple):
     was_cut: np.ndarray
     # For a premise that was searched, the [start, end] of each passage that the model read.
     passages: list[list[list[int]]]
+    # If any pair was judged by sentence, each pair's: their `span`, `logits` and `passages`.
+    sentences: Sequence[list[dict[str, Any]]] = ()
 
 
 class HeldOut(NamedTuple):

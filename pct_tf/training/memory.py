@@ -19,6 +19,9 @@ from pct_tf.training.runtime import release_freed_memory, returning_large_blocks
 # Over a long run, freed blocks that are kept for reuse add this much. Without the largest of them, or in the pool
 # that TensorFlow keeps of its own when oneDNN is on, the second.
 _KEEPING, _RETURNING = 1.45, 1.15
+# The files of a cgroup's limits, in versions 2 and 1, each with the names of its private and its shared memory.
+_LIMITS = dict.fromkeys(("memory.max", "memory.high"), ("anon", "shmem"))
+_LIMITS["memory.limit_in_bytes"] = ("total_rss", "total_shmem")
 
 
 class StepMemory(NamedTuple):
@@ -62,7 +65,11 @@ def plan_memory(step: StepMemory, batch_size: int, accumulation: int | None) -> 
 
 def free_memory(root: Path = Path("/")) -> int:
     """Find the bytes that the machine has available, or that a container's limit leaves, whichever is less."""
-    free = [psutil.virtual_memory().available]
+    machine = psutil.virtual_memory()
+    free = [machine.available]
+    if hasattr(machine, "wired"):
+        # macOS compresses or swaps out all but wired memory on demand, and counts little of that as available.
+        free = [max(machine.available, machine.total - machine.wired - psutil.Process().memory_info().rss)]
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, own = line.split(":", 2)
@@ -74,12 +81,16 @@ def free_memory(root: Path = Path("/")) -> int:
 
 
 def _left_in(group: Path) -> list[int]:
-    """Files that are only cached do not count as used."""
-    for limit, used in (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")):
+    """Cached files do not count as used, since they can be dropped. Shared memory cannot.
+
+    Above `memory.high` a process is not killed, but is slowed until it is of no use.
+    """
+    left = []
+    for limit, used in _LIMITS.items():
         with suppress(OSError, KeyError, ValueError):  # the limit is `max` where there is none
             counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-            return [int((group / limit).read_text()) - int(counts[used])]
-    return []
+            left.append(int((group / limit).read_text()) - int(counts[used[0]]) - int(counts.get(used[1], 0)))
+    return left
 
 
 @contextmanager

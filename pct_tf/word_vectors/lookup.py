@@ -59,8 +59,9 @@ class LexicalTextModule(tf.Module):
         self._label_logits = model.label_logits
         self._max_length = max_length
 
-    def __call__(self, *columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        premise, hypothesis, language, premise_language = columns
+    def __call__(self, columns: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        premise, hypothesis = columns["premise"], columns["hypothesis"]
+        language, premise_language = columns["language"], columns["premise_language"]
         checks = []
         if known := self.lookup.languages:
             codes = tf.concat([language, premise_language], 0)
@@ -70,7 +71,7 @@ class LexicalTextModule(tf.Module):
             words = {"premise": self.lookup(premise, premise_language), "hypothesis": self.lookup(hypothesis, language)}
         was_cut = tf.maximum(*(each.row_lengths() for each in words.values())) > self._max_length
         logits = self._label_logits({name: self._padded(each) for name, each in words.items()}, Dropout())[:-1]
-        return logits, was_cut, tf.zeros([0, 3], tf.int32)
+        return {"logits": logits, "cut": was_cut}
 
     def _padded(self, words: tf.RaggedTensor) -> tf.Tensor:
         """With one more row and column of padding, since an LSTM refuses an empty batch or sentence."""

@@ -88,7 +88,7 @@ def _check_aligned(vectors: WordVectors, source: WordVectors, path: Path, source
     if len(shared) >= _FEWEST_SHARED_WORDS:
         cosine = np.einsum("ij,ij->i", vectors.matrix[shared[:, 0]], source.matrix[shared[:, 1]]).mean()
         if cosine < 0.1:
-            notice(
+            raise InputError(
                 f"{path} does not seem to be aligned with {source_path.name}: the words that they share have a mean "
                 f"cosine of {cosine:.2f}. Map it with `pct vectors align`."
             )

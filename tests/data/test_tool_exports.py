@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -18,7 +19,7 @@ def pairs(**columns):
 
 
 def names(source, **options):
-    table, task = read_with_task(source, ReadOptions(**options))
+    table, task = read_with_task(source, None, ReadOptions(**options))
     return [task.labels[index] for index in table["label"]]
 
 
@@ -110,3 +111,76 @@ def test_a_dot_in_a_flat_files_column_names_means_nothing(write, xnli):
     assert read_pairs(path, xnli)[["language", "pair_id"]].to_numpy().tolist() == [["en", ""]]
     by_number = ReadOptions(premise_column="1", hypothesis_column="2")
     assert read_pairs(write("text,text.1,label\na,b,0\n"), xnli, by_number)["premise"].tolist() == ["a"]
+
+
+@pytest.mark.parametrize("saved", [repr, json.dumps, lambda items: str(np.array(items))])
+def test_a_list_that_was_saved_in_a_cell_is_read_as_that_list(saved, write, xnli):
+    passages = ["Ferries\nDogs travel free", 'The captain\'s "north" quay.']
+    rows = [{"contexts": each, "response": "Dogs travel free."} for each in (passages, [])]
+    path = write(pd.DataFrame([row | {"contexts": saved(row["contexts"])} for row in rows]).to_csv(index=False))
+    ours, expected = (next(stream_pairs(source, xnli)) for source in (path, rows))
+    assert ours.pairs.equals(expected.pairs) and ours.problems == [None, "the premise is empty"]
+    for text in ("[1] A footnote.", "[1, 2]", "['unclosed]"):
+        assert read_pairs([{"context": text, "claim": "c"}], xnli, labelled=False)["premise"][0] == text
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "expected"),
+    [
+        ({"knowledge": "K", "question": "Q", "answer": "A"}, {}, "KAQ"),
+        ({"passage": "P", "question": "Q", "answer": "A"}, {}, "PAQ"),
+        ({"passage": "P", "question": "Q", "answer": True}, {}, "PQ"),
+        ({"question": "Q", "answer": "A", "title": "T"}, {}, "QA"),
+        ({"input": "Q", "actual_output": "A", "retrieval_context": ["R"], "context": None}, {}, "RAQ"),
+        ({"claim": "C", "proof": "P"}, {"premise_column": "proof"}, "PC"),
+        ({"summary": "S", "document": "D"}, {"hypothesis_column": "summary"}, "DS"),
+        ({"claim": "C", "evidences": [{"article": "T", "evidence": "E"}]}, {}, "EC"),
+    ],
+)
+def test_the_source_the_answer_and_the_question_are_told_apart(row, options, expected, xnli):
+    pairs = read_pairs([row], xnli, ReadOptions(**options), labelled=False)
+    assert "".join(pairs.filter(["premise", "hypothesis", "question"]).iloc[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (
+            '{"background": "It was built in 1820 by the weir.", "question": "When?", "answer": "1820"}',
+            "'background' could",
+        ),
+        ('{"claim": "C", "evidence": [{"title": "T", "quote": "E"}]}', "keys 'title', 'quote'. Keep its text under"),
+        ("It rains. [SEP] It is wet.,1\nIt snows. [SEP] It is hot.,0\n", "joins both texts"),
+    ],
+)
+def test_a_file_with_no_sure_reading_is_refused_with_its_cause(content, cause, write, xnli):
+    with pytest.raises(InputError, match=cause):
+        read_pairs(write(content), xnli, labelled=False)
+
+
+def test_choices_two_labels_and_repeated_votes(caplog):
+    assert names(pairs(accept=[["a"], ["b"], ["b"]], answer=["accept", "ignore", "accept"])) == ["a", "b"]
+    assert names(pairs(label=["a", "a#b", "b", "C#"])) == ["a", "b", "C#"]
+    assert "(row 2): it has two labels, 'a#b'" in caplog.text
+    votes = pairs(label=[*"aab", *"ab", "a"], premise=[*"111", *"22", "3"], annotator=[*"xxy", *"xx", "x"])
+    assert names(votes) == ["b", "a"] and "votes are tied" in caplog.text
+
+
+def test_label_studio_with_two_questions_and_argillas_nested_responses():
+    def task(number, **choices):
+        result = [{"from_name": name, "value": {"choices": [choice]}} for name, choice in choices.items()]
+        return {"data": {"premise": str(number), "hypothesis": "h"}, "annotations": [{"result": result}]}
+
+    assert names([task(1, label="a", sure="high"), task(2, label="b"), task(3, sure="low")]) == ["a", "b"]
+    tasks = [task(1, verdict="a", sure="high"), task(2, verdict="b")]
+    with pytest.raises(InputError, match=r"'annotations\.verdict', 'annotations\.sure'"):
+        names(tasks)
+    assert names(tasks, label_column="verdict") == ["a", "b"]
+    records = [
+        {
+            "fields": {"premise": votes, "hypothesis": "h"},
+            "responses": {"label": [{"value": x, "user_id": n} for n, x in enumerate(votes)]},
+        }
+        for votes in ("aab", "b", "ab")
+    ]
+    assert names(records) == ["a", "b"]

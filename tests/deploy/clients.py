@@ -19,6 +19,10 @@ GOOD = {"instances": [PAIR]}
 PREDICT = "/v1/models/pct:predict"
 
 
+def stand_in(predict, searches=False):
+    return SimpleNamespace(predict=predict, manifest={"labels": ["a"], "run": {"settings": {"search": searches}}})
+
+
 def fixed(model):
     return SimpleNamespace(current=Version(3, model), failed={}, watch=lambda: asyncio.sleep(0))
 

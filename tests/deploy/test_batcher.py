@@ -16,7 +16,7 @@ def answer_all(requests, cancelled=()):
     """The batches that the model saw, and each request's answer."""
     batches = []
 
-    def predict(columns):
+    def predict(columns, step):
         batches.append(columns["premise"])
         if "bad" in columns["premise"]:
             raise InputError("refused")
@@ -68,7 +68,9 @@ def test_the_queue_is_counted_in_pairs():
 def test_requests_for_two_versions_never_share_a_batch():
     async def main():
         batcher = Batcher(10)
-        old, new = (lambda columns, name=name: {"label": [name] * len(columns["premise"])} for name in ("old", "new"))
+        old, new = (
+            lambda columns, step, name=name: {"label": [name] * len(columns["premise"])} for name in ("old", "new")
+        )
         answers = [batcher.submit(predict, request("a")) for predict in (old, old, new)]
         worker = asyncio.create_task(batcher.work())
         labels = [answer["label"] for answer in await asyncio.gather(*answers)]

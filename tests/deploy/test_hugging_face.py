@@ -59,7 +59,7 @@ def test_the_export_has_the_weights_templates_words_offsets_and_scores(run, tmp_
     folder = run.export(tmp_path / "out", to="huggingface")
     np.testing.assert_equal(load_file(folder / "model.safetensors"), tiny.run_weights(run.path))
     manifest, card = json.loads((folder / "pct.json").read_bytes()), (folder / "README.md").read_text("utf-8")
-    assert (manifest["format_version"], manifest["offsets"]["de"]) == (4, [-1.0, 0.4, 0.6])
+    assert (manifest["format_version"], manifest["offsets"]["de"]) == (5, [-1.0, 0.4, 0.6])
     assert "| `de` | `{premise}{sep}Frage: {hypothesis}? Antwort: {mask}` |" in card
     assert "| `neutral` | `may` |" in card
     assert f"| `fr` | 7 | {100 * result['average']:.1f} |" in card

@@ -5,13 +5,13 @@ import gzip
 import json
 import os
 import queue
+import shutil
 import signal
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -24,9 +24,10 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from pct_tf.cli.main import main
 from pct_tf.data import demo
 from pct_tf.deploy.batcher import Batcher
+from pct_tf.deploy.loaded import load_version
 from tests import processes
 from tests.deploy import cases
-from tests.deploy.clients import GOOD, PAIR, PREDICT, fixed, serving
+from tests.deploy.clients import GOOD, PAIR, PREDICT, fixed, serving, stand_in
 
 
 @contextmanager
@@ -48,12 +49,15 @@ def held(model):
     """A server with room for two waiting pairs, whose model is busy with a request until it is released."""
     entered, release = threading.Event(), threading.Event()
 
-    def predict(columns):
+    def predict(columns, step):
         entered.set()
         release.wait(60)
         return model.predict(columns)
 
-    with serving(fixed(SimpleNamespace(predict=predict)), max_queue=2) as client, ThreadPoolExecutor(4) as pool:
+    with (
+        serving(fixed(stand_in(predict)), max_queue=2) as client,
+        ThreadPoolExecutor(4) as pool,
+    ):
         pool.submit(client.post, PREDICT, json=GOOD)
         assert entered.wait(60)
         yield client, pool, release
@@ -69,7 +73,11 @@ def test_both_forms_give_the_runs_answers(client, run):
     rows = client.post("/v1/models/pct/versions/3:predict", json=body).json()["predictions"]
     assert [row["label"] for row in rows] == labels
     np.testing.assert_allclose([row["probabilities"] for row in rows], probabilities, atol=1e-5)
-    assert client.post(PREDICT, json={"instances": []}).json() == {"predictions": []}
+    assert client.post(PREDICT, json={"instances": []}).json() == {
+        "predictions": [],
+        "labels": list(run.labels),
+        "version": "3",
+    }
 
 
 def test_a_value_that_is_no_language_is_asked_in_the_source_template(client, run):
@@ -148,13 +156,15 @@ BAD = {
     "instances must be a list": {"instances": PAIR},
     "instances[1] must be an object": {"instances": [PAIR, "text"]},
     "lacks the field 'hypothesis'": {"instances": [{"premise": "a", "language": ""}]},
-    "unknown field '\\ud800'": {"instances": [{**PAIR, "\ud800": ""}]},
-    "instances[0].premise must be a string, and is a number": {"instances": [{**PAIR, "premise": 1}]},
+    "Its fields: '\\ud800'": {"instances": [{"\ud800": ""}]},
+    "instances[0].premise must be a string, and is a boolean": {"instances": [{**PAIR, "premise": True}]},
+    "could each be the premise": {"instances": [{"context": "a", "document": "b", "claim": "c"}]},
+    "a record with the keys 'url'": {"instances": [{"contexts": [{"url": "a"}], "claim": "c"}]},
     "half of a surrogate pair": {"instances": [{**PAIR, "premise": "\ud800"}]},
     "b64 is not base64 of UTF-8": {"instances": [{**PAIR, "premise": {"b64": "/w=="}}]},
     "cut gzip": gzip.compress(b"{}")[:-4],
     "inputs.premise must be a list": {"inputs": PAIR},
-    "inputs.language[0] must be a string": {"inputs": {"premise": ["a"], "hypothesis": ["b"], "language": [None]}},
+    "inputs.language[0] must be a string": {"inputs": {"premise": ["a"], "hypothesis": ["b"], "language": [[]]}},
     "premise has 2, hypothesis has 1": {"inputs": {"premise": ["a", "b"], "hypothesis": ["c"], "language": [""]}},
 }
 TOO_LARGE = {"limit is 100": {"instances": [PAIR] * 101}, "limit of 300,000 bytes": b" " * 300_001}
@@ -189,7 +199,7 @@ def test_headers_that_never_end_are_given_up(client, monkeypatch, sent):
 
 def test_the_limit_on_headers_spares_a_request_that_takes_long(monkeypatch, model):
     monkeypatch.setattr("pct_tf.deploy.connection.HEADER_SECONDS", 0.5)
-    with serving(fixed(SimpleNamespace(predict=lambda columns: time.sleep(1) or model.predict(columns)))) as client:
+    with serving(fixed(stand_in(lambda columns, step: time.sleep(1) or model.predict(columns)))) as client:
         assert client.post(PREDICT, json=GOOD).status_code == 200
 
 
@@ -218,10 +228,74 @@ def test_a_client_that_leaves_gives_up_its_place(held, monkeypatch):
     assert ended.wait(30) and answer.cancelled()
 
 
-def test_a_failure_of_the_model_is_a_json_error():
-    with serving(fixed(SimpleNamespace(predict=lambda columns: 1 / 0))) as client:
+def test_a_failure_of_the_model_is_a_json_error_and_health_follows_it(model):
+    working = []
+    with serving(fixed(stand_in(lambda columns, step: working[0].predict(columns)))) as client:
         response = client.post(PREDICT, json=GOOD)
-    assert response.status_code == 500 and "the model failed" in response.json()["error"]
+        assert response.status_code == 500 and "the model failed" in response.json()["error"]
+        assert (client.get("/health").status_code, client.get("/health").json()["status"]) == (503, "failing")
+        working.append(model)
+        assert client.get("/health").status_code == 200
+
+
+def test_it_takes_the_rows_that_predict_takes_and_gives_their_ids(client, run):
+    rows = [
+        {"id": 7, "contexts": ["The dog runs.", {"text": "The man sings."}], "claim": "The dog never runs.", "x": {}},
+        {"id": "b", "document": "The dog runs.", "question": "Does it?", "answer": 1820, "context": None},
+        {"Sentence 1": "The dog runs.", "sentence2": "The dog waits.", "lang": "German"},
+        {"premise": None, "hypothesis": "The dog waits."},
+    ]
+    body = client.post(PREDICT, json={"instances": rows}).json()
+    assert (body["labels"], body["version"]) == (list(run.labels), "3")
+    assert [each["id"] for each in body["predictions"]] == [7, "b", None, None]
+    expected = [cases.expected(run, [row])[1][0] for row in rows]
+    np.testing.assert_allclose([each["probabilities"] for each in body["predictions"]], expected, atol=1e-5)
+
+
+def test_work_is_bounded_and_a_heavy_request_neither_holds_light_ones_nor_outlives_its_client(model):
+    entered, stopped = threading.Event(), threading.Event()
+
+    def predict(columns, step):
+        try:
+            while len(columns["premise"][0]) > 1000:
+                entered.set()
+                step()
+        except Exception:
+            stopped.set()
+            raise
+        return model.predict(columns)
+
+    heavy = [{**PAIR, "premise": f"{number}. " + "Some scrap. " * 38_000} for number in range(16)]
+    with serving(fixed(stand_in(predict, searches=True)), max_queue=16) as client:
+        refusal = client.post(PREDICT, json={"instances": heavy})
+        assert refusal.status_code == 413 and "--max-work" in refusal.json()["error"] and not entered.is_set()
+        body = json.dumps({"instances": heavy[:2]})
+        with sending(client, body, len(body)):
+            assert entered.wait(60)
+            assert client.post(PREDICT, json=GOOD).status_code == 200 and not stopped.is_set()
+        assert stopped.wait(60) and client.get("/health").status_code == 200
+
+
+def test_a_large_request_is_computed_in_pieces_and_answered_in_order():
+    calls = []
+
+    def predict(columns, step):
+        calls.append(set(columns["premise"]))
+        return {"label": columns["hypothesis"]}
+
+    rows = [{"premise": f"{number % 5} " * 20_000, "hypothesis": str(number)} for number in range(20)]
+    with serving(fixed(stand_in(predict, searches=True))) as client:
+        answers = client.post(PREDICT, json={"instances": rows}).json()["predictions"]
+    assert [each["label"] for each in answers] == [str(number) for number in range(20)]
+    assert list(map(len, calls)) == [1] * 5
+
+
+def test_a_served_litert_model_outlives_a_change_to_its_files(litert, tmp_path):
+    copy = shutil.copytree(litert, tmp_path / "1")
+    served, columns = load_version(copy, serves=True), cases.columns(cases.ORDINARY)
+    before = served.predict(columns)
+    (copy / "words.bin").write_bytes(b"\0" * 100)
+    assert served.predict(columns) == before
 
 
 def test_the_commands_mistakes(version, tmp_path, capsys, monkeypatch):
@@ -281,12 +355,12 @@ def test_a_client_that_never_reads_does_not_keep_the_server_from_stopping(monkey
     monkeypatch.setattr("pct_tf.deploy.connection.HEADER_SECONDS", 0.5)
     answered = threading.Event()
 
-    def predict(columns):
+    def predict(columns, step):
         answered.set()
         return {"label": ["a"], "probabilities": ["x" * 50_000_000]}
 
     def ask_and_stop():
-        with serving(fixed(SimpleNamespace(predict=predict))) as client:
+        with serving(fixed(stand_in(predict))) as client:
             stack.enter_context(sending(client, json.dumps(GOOD), len(json.dumps(GOOD))))
             assert answered.wait(60)
 

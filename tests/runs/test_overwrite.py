@@ -37,7 +37,10 @@ def test_a_run_can_be_trained_from_itself_in_place(run, rows, train_again, train
     assert (run.path / "notes.txt").exists() and not (run.path / "evaluations").exists()
 
 
-def test_an_interrupted_overwrite_leaves_the_old_run_and_resumes(run, train_again, trained_run, monkeypatch, caplog):
+@pytest.mark.parametrize("again", [True, False])
+def test_an_interrupted_overwrite_leaves_the_old_run_and_resumes(
+    run, train_again, trained_run, monkeypatch, caplog, again
+):
     def full_disk(*_):
         raise pct_tf.InputError("no room.")
 
@@ -46,7 +49,7 @@ def test_an_interrupted_overwrite_leaves_the_old_run_and_resumes(run, train_agai
         train_again(run.path, epochs=1, overwrite=True)
     train_again(run.path)
     assert "already trained" in caplog.text and tiny.largest_difference(run.path, trained_run.path) == 0
-    train_again(run.path, epochs=1)
+    train_again(run.path, epochs=1, overwrite=again)
     assert "resuming at step 2" in caplog.text and RunFolder(run.path).settings().epochs == 1
     assert not [path for path in run.path.glob(".*") if path.is_dir()]
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 import pct_tf
@@ -52,3 +54,15 @@ def test_less_memory_gives_more_parts_and_the_same_weights(tiny_model, tmp_path,
     with pytest.raises(pct_tf.InputError, match="GB are there"):
         train("refused")
     assert not (tmp_path / "refused/run.json").exists()
+
+
+def test_a_soft_limit_and_shared_memory_count(write, tmp_path):
+    write("0::/job\n", "proc/self/cgroup")
+    for name, content in {"max": "max", "high": "1000", "stat": "anon 100\nshmem 250\nfile 600\n"}.items():
+        write(content, f"sys/fs/cgroup/job/memory.{name}")
+    assert memory.free_memory(tmp_path) == 650
+
+
+def test_on_macos_all_but_wired_memory_can_be_had(monkeypatch, tmp_path):
+    monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: SimpleNamespace(total=64e9, available=3e9, wired=4e9))
+    assert 45e9 < memory.free_memory(tmp_path) < 60e9
