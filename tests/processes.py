@@ -1,7 +1,9 @@
 """Running the product in a process of its own, as a user does."""
 
+import contextlib
 import json
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -36,3 +38,14 @@ def answer(command, question):
     done = subprocess.run(command, input=json.dumps(question), capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
+
+
+@contextlib.contextmanager
+def files_limited_to(size):
+    """The kernel refuses a longer file, at the same write and in the same libraries as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

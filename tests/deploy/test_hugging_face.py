@@ -1,6 +1,8 @@
 """The Hugging Face export, its model card, and PyTorch's reading of both."""
 
+import hashlib
 import json
+import re
 import shutil
 
 import numpy as np
@@ -10,7 +12,7 @@ from safetensors.numpy import load_file
 import pct_tf
 from pct_tf.deploy.model_card import model_card
 from pct_tf.tasks.method import METHODS
-from tests import processes, tiny
+from tests import loopback, processes, tiny
 from tests.deploy import cases
 from tests.word_vectors import made_up
 
@@ -93,3 +95,47 @@ def test_a_word_vector_run_is_refused_with_the_reason(tmp_path):
     run = pct_tf.train("xnli", train=tiny.labelled(made_up.pairs(24)), out=tmp_path / "run", **options)
     with pytest.raises(pct_tf.InputError, match="transformers has no class for it"):
         run.export(tmp_path / "out", to="huggingface")
+
+
+_AT_REVISION = """
+import json, sys, transformers
+revision, row = json.load(sys.stdin)
+print(json.dumps(transformers.pipeline("text-classification", "a/b", revision=revision, trust_remote_code=True)(row)))
+"""
+
+
+@pytest.mark.slow
+def test_a_pipeline_takes_all_its_files_from_the_revision_that_is_asked_for(
+    peer_python, tiny_nli, tmp_path, monkeypatch
+):
+    run, commits = pct_tf.import_model(tiny_nli, out=tmp_path / "run"), {"old": "a" * 40, "main": "b" * 40}
+    for name, label in (("old", "neutral"), ("main", "contradiction")):
+        run.set_threshold(label, at=1e-6)
+        run.export(tmp_path / commits[name], to="huggingface")
+
+    class Hub(loopback.Quiet):
+        def do_GET(self):
+            path = self.path.partition("?")[0]
+            kind, revision, name = re.fullmatch(r".*a/b/?(\w*)/?([^/]*)/?(.*)", path).groups()
+            commit = commits.get(revision or "main", revision)
+            files = {each.name: each.read_bytes() for each in (tmp_path / commit).iterdir()}
+            if kind == "tree":
+                listed = [{"type": "file", "path": each, "size": len(files[each]), "oid": "0"} for each in files]
+                return self.answer(200, body=json.dumps([] if name else listed).encode())
+            if kind != "resolve":
+                about = {"id": "a/b", "sha": commit, "siblings": [{"rfilename": each} for each in files]}
+                return self.answer(200, body=json.dumps(about).encode())
+            if name not in files:
+                return self.answer(404, {"X-Repo-Commit": commit, "X-Error-Code": "EntryNotFound"})
+            tag = hashlib.sha256(files[name]).hexdigest()
+            return self.answer(200, {"X-Repo-Commit": commit, "ETag": f'"{tag}"'}, files[name])
+
+        do_HEAD = do_GET
+
+    loopback.refuse_other_hosts(monkeypatch)
+    with loopback.listening(Hub) as address:
+        for name, value in {"HF_ENDPOINT": address, "HF_HOME": tmp_path / "home", "HF_HUB_OFFLINE": 0}.items():
+            monkeypatch.setenv(name, str(value))
+        row = {"text": "The dog runs.", "text_pair": "The dog waits."}
+        labels = [processes.answer([peer_python, "-c", _AT_REVISION], [each, row])["label"] for each in ("main", "old")]
+    assert labels == ["contradiction", "neutral"]

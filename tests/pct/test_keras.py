@@ -17,6 +17,7 @@ import pct_tf
 from pct_tf.report.formats import format_report
 from pct_tf.report.sections import build_report
 from tests import processes, tiny
+from tests.processes import files_limited_to
 
 ROWS = tiny.labelled(tiny.make_pairs(12))
 UNLABELLED = (
@@ -182,3 +183,12 @@ def test_the_reference_runs_as_written(tiny_model, tmp_path, monkeypatch):
     exec(program.replace("FacebookAI/xlm-roberta-base", str(tiny_model)), names)
     answers = names["run"].predict(pd.read_csv("new.csv")).filter(like="probability")
     np.testing.assert_allclose(answers, softmax(names["logits"], 1), atol=1e-5)
+
+
+def test_save_pretrained_can_be_tried_again_after_a_full_disk(model, tmp_path):
+    for _ in range(2):  # into a new folder, and then over a save
+        before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+        with files_limited_to(1000), pytest.raises(pct_tf.InputError, match="Free some space"):
+            model.save_pretrained(tmp_path)
+        assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+        model.save_pretrained(tmp_path)

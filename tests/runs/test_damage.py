@@ -1,9 +1,7 @@
 """Damaged files, a full disk and signals: a message that names the file and the way out, and nothing lost."""
 
-import contextlib
 import gc
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -15,6 +13,7 @@ import pct_tf
 from pct_tf.cli.main import main
 from pct_tf.storage import creating_folder
 from tests import processes, tiny
+from tests.processes import files_limited_to
 
 
 @pytest.fixture
@@ -87,17 +86,6 @@ def test_whole_weights_count_as_trained_whatever_else_arrived(run, train_again, 
     (run.path / "checkpoints" / "step-000000040").mkdir(parents=True)
     train_again(run.path)
     assert "already trained" in caplog.text and not (run.path / "checkpoints").exists()
-
-
-@contextlib.contextmanager
-def files_limited_to(size):
-    """The kernel refuses a longer file, at the same write and in the same libraries as on a full disk."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
