@@ -182,7 +182,7 @@ def dissertation(evidence: Evidence) -> str:
         for each in (line(row.name, evidence.dallis_row(row)), his(row, row.name))
     ]
     tables = [
-        TextTable("", header, rows, minor=frozenset(range(len(rows))) - headings),
+        TextTable("", header, rows, minor_rows=frozenset(range(len(rows))) - headings),
         TextTable("", ["P@10 from English", *header[2:-1]], retrieval),
     ]
     return "\n\n".join(map(markdown_table, tables))

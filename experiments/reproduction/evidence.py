@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
 
-from experiments.dissertation.tables import VARIANTS, by_language, system_of
+from experiments.dissertation.tables import by_language
 from experiments.reproduction.claims import Experiment
 from pct_tf.analysis import PublishedRow
 from pct_tf.errors import InputError
@@ -51,14 +51,13 @@ class Evidence:
         return max(found, key=strength, default=None)
 
     def dallis_results(self) -> list[Result]:
-        """Those of Dalli's own networks at his own rates."""
-        his = [each for each in self.results if str(each["run"].get("preset")).startswith("dalli-")]
-        return [each for each in his if system_of(each) in ("", *VARIANTS)]
+        """Those of Dalli's own networks."""
+        return [each for each in self.results if str(each["run"].get("preset")).startswith("dalli-")]
 
-    def dallis_row(self, row: PublishedRow, variant: str = "") -> dict[str, float]:
+    def dallis_row(self, row: PublishedRow, system: str = "") -> dict[str, float]:
         """Give our figure for each language of a row of Table 4.2, or of a table of fine-tuned models."""
         if row.table != "4.2":
-            return by_language(row, self.dallis_results(), variant)
+            return by_language(row, self.dallis_results(), system)
         records = self.alignments.get(str(row.method), {})
         return {code: record["retrieval"]["nearest_neighbour"]["P@10"] for code, record in records.items()}
 

@@ -1,13 +1,14 @@
 """The rules that turn stored results into a verdict on each claim."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import scipy
 
+from experiments.dissertation.tables import system_of
 from experiments.reproduction.claims import Claim, Experiment
 from experiments.reproduction.evidence import Evidence
 from pct_tf.analysis import PublishedRow
@@ -22,6 +23,8 @@ _TOLERANCE, _WIDEST, _NO_GAIN = 2.0, 3.0, 0.5
 _LEAST_MIXING = 0.5
 _PAPERS_SEEDS = {"qi": 5, "dalli": 1}
 # The fewest seeds of each experiment with which a rule can say `holds`.
+# On XNLI's 5,010 test pairs a language, a lower accuracy is guessing.
+_CHANCE = 0.36
 LEAST_SEEDS = {"reaches": 1, "beats": 2, "does not beat": 2, "steady": 3, "mixes": 1, "leads": 1}
 RULES = {
     "reaches": f"A score holds if it is at most {_TOLERANCE:g} points under the published one, with an interval of at "
@@ -189,14 +192,21 @@ def _mixes(claim: Claim, evidence: Evidence) -> Verdict:
 
 def _leads(claim: Claim, evidence: Evidence) -> Verdict:
     """Compare two of Dalli's rows by a paired t-interval over the target languages that both have."""
-    rows, results = [each.published for each in claim.experiments], evidence.dallis_results()
-    first, second = evidence.dallis_row(rows[0]), evidence.dallis_row(rows[1], claim.variant)
+    rows, rates = [each.published for each in claim.experiments], ""
+    if is_untrained := _stays_at_chance(rows, evidence, rates):
+        rates = "our rates" if evidence.dallis_row(rows[0], "our rates") else ""
+    systems = rates, ", ".join(filter(None, [claim.variant, rates]))
+    results = [each for each in evidence.dallis_results() if system_of(each) in systems]
+    first, second = map(evidence.dallis_row, rows, systems)
     if not (codes := [code for code in rows[0].accuracy if code != "en" and code in first and code in second]):
         return Verdict(claim)
     gaps, notes = 100 * np.array([first[code] - second[code] for code in codes]), []
     half = float(scipy.stats.sem(gaps) * scipy.stats.t.ppf(0.975, len(gaps) - 1)) if len(gaps) >= 3 else None
     interval = None if half is None else [gaps.mean() - half, gaps.mean() + half]
     verdict = NOT_SHOWN if not interval else HOLDS if interval[0] > 0 else FAILS if interval[1] < 0 else NOT_SHOWN
+    if is_untrained:
+        notes.append("At his rates the network stays at chance" + (", so this is by Adam at 0.001." if rates else "."))
+        verdict = NOT_SHOWN if _stays_at_chance(rows, evidence, rates) else verdict
     if len(codes) < len(MUSE_LANGUAGES):
         notes.append(f"Over {', '.join(codes)} only.")
     used = (
@@ -210,6 +220,12 @@ def _leads(claim: Claim, evidence: Evidence) -> Verdict:
         notes.append(f"Stopped after {each['run']['changed']['epochs']} epochs.")
     seeds = len({each["run"]["seed"] for each in used}) or 1
     return Verdict(claim, verdict, float(gaps.mean()), interval, [seeds] * 2, list(dict.fromkeys(notes)))
+
+
+def _stays_at_chance(rows: Sequence[PublishedRow], evidence: Evidence, system: str) -> bool:
+    """Whether a network of these rows has learned nothing. Its scores would then differ only by accident."""
+    scores = [evidence.dallis_row(replace(row, label=None), system) for row in rows if row.table != "4.2"]
+    return any(own and max(own.values()) < _CHANCE for own in scores)
 
 
 _RULES: dict[str, Callable[..., Finding]] = {

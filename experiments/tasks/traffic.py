@@ -18,6 +18,7 @@ from pct_tf.runs.calibrate import LABELS_ASKED
 from pct_tf.runs.set_threshold import expectation
 from pct_tf.storage import replacing
 from pct_tf.tasks.processing import Postprocessor
+from pct_tf.tasks.task_file import load_task
 
 WANTED_PRECISION, _REPEATS = 0.8, 10
 _PREFIX = "probability_"
@@ -79,8 +80,9 @@ def _scores(
         "macro_f1": 100 * label_scores(confusion, labels)["macro_f1"],
         "brier": np.average(np.square(probabilities - truth).sum(1), weights=weights),
     }
-    threshold = Threshold(labels[0], 0.5, wanted_precision=WANTED_PRECISION).under(calibration, labels)
-    if evidence := threshold.evidence(calibration, labels):
+    task = load_task({"name": "traffic", "labels": list(labels)})
+    threshold = Threshold(labels[0], 0.5, wanted_precision=WANTED_PRECISION).under(calibration, task)
+    if evidence := threshold.evidence(calibration, task):
         found = weights * (probabilities[:, 0] >= threshold.probability)
         scores["promised"] = expectation(threshold, evidence)["promised"]
         scores["precision"] = found @ truth[:, 0] / found.sum() if found.any() else np.nan

@@ -47,12 +47,7 @@ class Chunk:
     def split(self, rows: int) -> list["Chunk"]:
         """Split into the first `rows` rows and the rest."""
         return [
-            Chunk(
-                *(table[part].reset_index(drop=True) for table in (self.original, self.pairs)),
-                self.problems[part],
-                self.places[part],
-                self.unit,
-            )
+            Chunk(take(self.original, part), take(self.pairs, part), self.problems[part], self.places[part], self.unit)
             for part in (slice(rows), slice(rows, None))
         ]
 

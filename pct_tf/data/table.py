@@ -60,7 +60,7 @@ def given_languages(table: pd.DataFrame) -> pd.Series:
     return table["language"].mask(table["no_language"].eq(True), "") if "no_language" in table else table["language"]
 
 
-def take(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+def take(table: pd.DataFrame, rows: np.ndarray | slice) -> pd.DataFrame:
     """The rows that a mask or a list of positions names, numbered from 0 again."""
     return table.iloc[rows].reset_index(drop=True)
 

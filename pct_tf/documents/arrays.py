@@ -15,10 +15,14 @@ Rewrites = Sequence[tuple[str, str]]
 
 
 class Arrays:
-    where, stack, concatenate = staticmethod(np.where), staticmethod(np.stack), staticmethod(np.concatenate)
-    cumsum, flatnonzero, count = staticmethod(np.cumsum), staticmethod(np.flatnonzero), staticmethod(len)
+    where: Any = staticmethod(np.where)
+    stack: Any = staticmethod(np.stack)
+    concatenate: Any = staticmethod(np.concatenate)
+    cumsum: Any = staticmethod(np.cumsum)
+    flatnonzero: Any = staticmethod(np.flatnonzero)
+    count: Any = staticmethod(len)
     # The distinct values, in rising order.
-    distinct = staticmethod(np.unique)
+    distinct: Any = staticmethod(np.unique)
 
     def numbers(self, like: Vector) -> Vector:
         return np.arange(len(like))

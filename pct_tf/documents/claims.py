@@ -11,7 +11,7 @@ from pct_tf.tasks.processing import Search
 CLAUSE_KINDS = ("claim", "nothing", "yes", "no")
 # A clause's margin is its best other score less that for a claim. A sentence claims nothing if its clauses' mean
 # margin is above the first of these, and none is below the second. Part of a sentence is dropped only above the third.
-IDLE_SENTENCE, _CLEAR_CLAIM, _IDLE_CLAUSE = 0.2, -0.2, 0.45
+IDLE_SENTENCE, _CLEAR_CLAIM, _IDLE_CLAUSE = 0.2, -0.2, 0.35
 # An answer of up to so many tokens is read after its question.
 _SHORT_ANSWER = 8
 _SHORTEST_SENTENCE, _LONGEST_HEADING = 2, 30
@@ -25,6 +25,7 @@ _MARKUP = (
     ("[\\x00-\x1f]", " "),
     ("\\*\\*|`|<sup>[^<]{0,20}</sup>", ""),
     (f"^(?:#{{1,6}} |> )?{BULLET}?", ""),
+    ("^<?https?://[^ ]*\\Z", ""),
     ("(\\[[^\\[\\]]*\\])\\([^() ]*\\)", r"\1"),
     (" ?[\\[【]\\^?[a-z]{0,8}[0-9]{1,3}(?:[-–,;:][-–,;: 0-9]{1,20})?(?:†[^\\]】]{0,80})?[\\]】]", ""),
     ("([^ 0-9]{4})[¹²³⁰⁴-⁹]{1,3}", r"\1"),

@@ -21,7 +21,7 @@ from pct_tf.documents.search import (
     TOO_LONG,
 )
 from pct_tf.documents.sections import read_sections, sentence_costs, spans_read
-from pct_tf.documents.sentences import outline, split_sentences
+from pct_tf.documents.sentences import Sentences, outline, split_sentences
 from pct_tf.tasks.processing import CONTEXT_SEPARATOR, Search
 
 _plain = tf.autograph.experimental.do_not_convert
@@ -138,7 +138,7 @@ def searcher(
         return _joined(found, own), members
 
     @_plain
-    def with_passages(found: Focus, sentences: tuple, read: tf.Tensor, number: tf.Tensor) -> Focus:
+    def with_passages(found: Focus, sentences: Sentences, read: tf.Tensor, number: tf.Tensor) -> Focus:
         members = GRAPH.flatnonzero(read)
         groups, spans = spans_read(GRAPH, sentences, members * 0, members)
         return found._replace(passages=tf.concat([found.passages, tf.concat([groups[:, None] + number, spans], 1)], 0))

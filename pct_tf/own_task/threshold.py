@@ -85,7 +85,7 @@ class Threshold:
             probabilities, weights = softmax(logits + offsets.get(code, 0.0), axis=1), np.ones(len(truth))
             has_labels = (truth >= 0).any()
             beliefs = label_beliefs(logits, truth) if has_labels else unlabelled_beliefs(logits, probabilities.mean(0))
-            shares = self.shares if source == "held out" else None
+            shares: Any = self.shares if source == "held out" else None
             shares = calibration.shares(code or task.source_language) if source == "given" else shares
             if shares is not None:
                 weights = np.array(shares)[truth] / beliefs.mean(0)[truth]

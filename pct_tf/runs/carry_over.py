@@ -1,5 +1,6 @@
 """Finding a run's calibration and threshold again for the weights that replace its own."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,7 +29,7 @@ class Carried:
     """What an old run was set to, in the new run's order of labels. The pairs are those that it is not trained on."""
 
     # By language, the labels' shares and whether the answers must meet them.
-    aims: dict[str, tuple[np.ndarray | None, bool]]
+    aims: Mapping[str, tuple[np.ndarray | None, bool]]
     calibration_pairs: pd.DataFrame | None
     threshold: Threshold | None
     threshold_pairs: pd.DataFrame | None

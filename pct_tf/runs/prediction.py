@@ -101,7 +101,10 @@ def _answer_usable(answerer: Answerer, chunk: Chunk, advance: Callable[[int], ob
     try:
         return answerer.answer(take(chunk.pairs, usable), advance)
     except InputError:
-        groups, refused = chunk.pairs[usable].groupby(["premise_language", "language"]).groups.values(), {}
+        groups, refused = (
+            chunk.pairs[usable].groupby(["premise_language", "language"]).groups.values(),
+            dict[int, str](),
+        )
         for rows in groups:
             try:
                 answerer.answer(take(chunk.pairs, rows[:1]), int)

@@ -14,9 +14,11 @@ from ai_edge_litert.interpreter import Interpreter
 
 import pct_tf
 from pct_tf.cli.main import main
+from pct_tf.deploy import litert_graph, transformer_graph
 from pct_tf.deploy.litert_predict import Model
 from pct_tf.deploy.loaded import load_version
 from pct_tf.deploy.word_table import WordTable, write_words
+from pct_tf.own_task.fitted_head import logits_and_answers
 from pct_tf.pct.questions import own_templates
 from pct_tf.tasks.languages import normalize_language
 from pct_tf.tasks.task_file import load_task
@@ -109,9 +111,9 @@ def test_a_wanted_precision_is_derived_again_for_an_export_whose_scores_moved(ma
     run.set_threshold(
         "neutral", wanted_precision=1.0, pairs=cases.ORDINARY.assign(label=np.where(is_found, "neutral", "entailment"))
     )
-    model, shift = type(run._trained.predictor().classifier.model), tf.constant([0, 0.5, 0, 0, 0, 0])
-    plain = model.logits_and_answers  # which only the exports call here
-    monkeypatch.setattr(model, "logits_and_answers", lambda *arguments: plain(*arguments) + shift)
+    shift = tf.constant([0, 0.5, 0, 0, 0, 0])
+    for module in (litert_graph, transformer_graph):
+        monkeypatch.setattr(module, "logits_and_answers", lambda *arguments: logits_and_answers(*arguments) + shift)
     version = run.export(tmp_path / "export", check=cases.ORDINARY, **options)
     labels = np.array(load_version(version).predict(cases.columns(cases.ORDINARY))["label"])
     assert np.mean((labels == "neutral") == is_found) > 0.85
