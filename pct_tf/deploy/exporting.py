@@ -4,6 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from pct_tf.deploy.folders import MANIFEST, TASK, own_files
 from pct_tf.errors import InputError
 from pct_tf.progress import notice
@@ -41,12 +43,12 @@ def transformer_of(run: Trained) -> "TransformerClassifier":
     return classifier
 
 
-def clause_weights(run: Trained) -> list[list[float]] | None:
+def clause_weights(run: Trained) -> np.ndarray | None:
     """Give the weights by which a run that checks claims tells them from small talk."""
     if run.settings.method.is_lexical or not run.settings.search:
         return None
     search = transformer_setup(run.task, run.settings, run.folder.trained_model()).preprocessor.search
-    return cast(Any, run.predictor()).clause_weights().tolist() if search and search["checks"] else None
+    return cast(Any, run.predictor()).clause_weights() if search and search["checks"] else None
 
 
 def write_description(run: Trained, version: Path, kind: str, dockerfile: str, manifest: dict[str, Any]) -> None:

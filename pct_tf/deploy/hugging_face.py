@@ -51,7 +51,6 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
         "label_ids": list(map(list, setup.label_ids)),
         "soft_tokens": soft_tokens,
         "asking": preprocessor,
-        "clause_weights": clause_weights(run),
         # config.json has it too, so that the pipeline never joins one revision's weights with another's threshold.
         "export_id": uuid.uuid4().hex,
         "token_types": setup.pretrained.architecture.has_token_types,
@@ -73,7 +72,7 @@ def write_hugging_face(run: Trained, path: Path) -> Path:
             config["custom_pipelines"] = {"text-classification": {"impl": "predict.PairPipeline", "pt": [kind]}}
         write_json(folder / CONFIG, config)
         _write_tokenizer(setup, soft_tokens, folder)
-        write_predict_code(setup, "torch_predict", folder)
+        write_predict_code(setup, "torch_predict", folder, clause_weights(run))
         write_json(folder / MANIFEST, manifest)
         write_text(
             folder / "README.md", model_card(manifest, method, run_summary(run.folder)["model"] or "", results, origin)

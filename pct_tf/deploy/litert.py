@@ -45,9 +45,10 @@ def write_litert(run: Trained, path: Path, check: Check) -> Path:
         "usual_row": _one_row(shapes, min(USUAL_WIDTH, run.settings.max_length)),
     }
     if setup.preprocessor.search:
-        packing |= {"states_of_a_row": shapes[0] | {"rows": 1}, "clause_weights": clause_weights(run)}
+        packing["states_of_a_row"] = shapes[0] | {"rows": 1}
     with creating_folder(path) as folder:
         notice("converting for LiteRT, which takes a minute or two for a model of XLM-R base's size.")
+        write_predict_code(setup, "litert_predict", folder, clause_weights(run))
         _write_words(transformer_of(run), folder)
         examples = example_rows(transformer_of(run), shapes, WordTable(folder))
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -59,7 +60,6 @@ def write_litert(run: Trained, path: Path, check: Check) -> Path:
         (folder / LITERT_MODEL).write_bytes(quantize(in_float, setup.pretrained.config["hidden_size"], *examples))
         del in_float
         release_freed_memory()
-        write_predict_code(setup, "litert_predict", folder)
         write_server(folder)
         preprocessor = describe_preprocessor(setup, run.template_languages())
         manifest = describe(run) | preprocessor | packing | {"sha256": litert_digests(folder)}

@@ -22,6 +22,7 @@ from pct_tf.deploy.signature_names import (
     Columns,
 )
 from pct_tf.deploy.word_table import CODES_FILE, SCALES_FILE
+from pct_tf.documents.search import CLAUSES_FILE
 from pct_tf.errors import InputError, import_extra
 from pct_tf.tasks.processing import SENTENCEPIECE_FILE, WORDPIECE_FILE, plain_premise
 from pct_tf.training.aborts import explaining_abort
@@ -29,7 +30,7 @@ from pct_tf.training.runtime import start_tensorflow, usable_cores
 
 # A call is a few rows of tokens, which is too little work to share among many threads.
 MOST_THREADS = 8
-_CHECKED = (LITERT_MODEL, CODES_FILE, SCALES_FILE, SENTENCEPIECE_FILE, WORDPIECE_FILE)
+_CHECKED = (LITERT_MODEL, CODES_FILE, SCALES_FILE, SENTENCEPIECE_FILE, WORDPIECE_FILE, CLAUSES_FILE)
 
 
 def load_version(path: Path, threads: int | None = None, serves: bool = False) -> "LoadedModel | LoadedLiteRT":

@@ -6,14 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pct_tf.deploy.dockerfiles import SERVER
+from pct_tf.documents.search import CLAUSES_FILE
 from pct_tf.pct.questions import TransformerSetup
 
 _OWN_IMPORT = re.compile(r"^from (pct_tf[\w.]*) import (\([^)]*\)|.*)\n", re.MULTILINE)
 
 
-def write_predict_code(setup: TransformerSetup, module: str, folder: Path) -> None:
-    """Write the tokenizer, and a module of this folder as predict.py, with our modules in place of their imports."""
+def write_predict_code(setup: TransformerSetup, module: str, folder: Path, clauses: np.ndarray | None) -> None:
+    """Write a module of this folder as predict.py, with our modules in place of their imports, and what it reads."""
+    if clauses is not None:
+        np.save(folder / CLAUSES_FILE, clauses)
     name, content = setup.pretrained.tokenizer.export_file
     (folder / name).write_bytes(content)
     (folder / "predict.py").write_text(_with_imports(f"{__package__}.{module}", set()), "utf-8")

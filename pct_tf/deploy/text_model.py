@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pct_tf.documents.search import Pair, Searcher
+from pct_tf.documents.search import CLAUSES_FILE, Pair, Searcher
 from pct_tf.tasks.processing import (
     SENTENCEPIECE_FILE,
     WORDPIECE_FILE,
@@ -46,7 +46,7 @@ class TextModel:
 
             pieces = sentencepiece.SentencePieceProcessor(model_proto=(folder / SENTENCEPIECE_FILE).read_bytes())
             self._encode = sentencepiece_encoder(pieces, self.preprocessor.tokens)
-        weights = np.array(self.about.get("clause_weights"))
+        weights = np.load(folder / CLAUSES_FILE) if (self.preprocessor.search or {}).get("checks") else np.zeros(0)
         self._searcher = Searcher(self.preprocessor, self._encode, self.embeddings, self.states, lambda: weights)
         self._calls = threading.local()
 

@@ -10,8 +10,10 @@ from pct_tf.tasks.processing import Search
 # The columns of a clause's scores, which clause_kinds.py fits.
 CLAUSE_KINDS = ("claim", "nothing", "yes", "no")
 # A clause's margin is its best other score less that for a claim. A sentence claims nothing if its clauses' mean
-# margin is above the first of these, and none is below the second. Part of a sentence is dropped only above the third.
-IDLE_SENTENCE, _CLEAR_CLAIM, _IDLE_CLAUSE = 0.2, -0.2, 0.35
+# margin is above the first of these, none is below the second, and it has no more tokens than the third.
+IDLE_SENTENCE, _CLEAR_CLAIM, _LONGEST_IDLE = 0.15, -0.35, 36
+# The margins above which a clause is dropped from a claim: at its start or in brackets, and at its end.
+_IDLE_OPENING, _IDLE_ENDING = 0.2, 0.5
 # An answer of up to so many tokens is read after its question.
 _SHORT_ANSWER = 8
 _SHORTEST_SENTENCE, _LONGEST_HEADING = 2, 30
@@ -97,19 +99,22 @@ def _without_small_talk(xp: Arrays, sentences: Vector, score: ClauseScores) -> t
     scores, tokens = score(xp.rewrite(clauses, [("^ +", ""), (" \\Z", "")]))
     has_words = ~xp.matches(clauses, _WORDLESS) & (tokens > 0)
     margins, weights = xp.row_max(scores[:, 1:])[0] - scores[:, 0], xp.floats(tokens) * xp.floats(has_words)
-    is_idle = has_words & (margins > _IDLE_CLAUSE)
+    is_idle = has_words & (margins > _IDLE_OPENING)
 
     stays = xp.ints(has_words & ~is_idle)
     staying = xp.sums(stays, owners, count)
     so_far = xp.cumsum(stays) - xp.take(xp.cumsum(staying) - staying, owners)
-    is_dropped = is_idle & ((so_far == 0) | (so_far == xp.take(staying, owners)) | xp.matches(clauses, _ASIDE))
+    is_ending = (so_far == xp.take(staying, owners)) & (margins > _IDLE_ENDING)
+    is_dropped = is_idle & ((so_far == 0) | is_ending | xp.matches(clauses, _ASIDE))
     texts = xp.join(xp.where(is_dropped, "", clauses), owners, count)
     texts = xp.where(texts == sentences, texts, xp.rewrite(texts, _LOOSE_ENDS))
 
     claims = xp.sums(weights * (margins - IDLE_SENTENCE), owners, count) < 0
     claims |= xp.sums(xp.ints(has_words & (margins < _CLEAR_CLAIM)), owners, count) > 0
+    is_too_long = ~claims & (xp.sums(weights, owners, count) > _LONGEST_IDLE)
+    texts, claims = xp.where(is_too_long, sentences, texts), claims | is_too_long
     # "No, sorry." says no, so the first clause with words gives the kind.
     first = xp.first_least(xp.floats(~has_words), owners, count)
     kinds = xp.take(xp.concatenate([xp.row_max(scores[:, 1:])[1] + 1, xp.ints([1])]), first)
     kinds = xp.where(claims, 0, xp.where(xp.sums(weights, owners, count) > 0, kinds, 1))
-    return texts, kinds, xp.sums(tokens * xp.ints(~is_dropped), owners, count)
+    return texts, kinds, xp.sums(tokens * xp.ints(~is_dropped | xp.take(is_too_long, owners)), owners, count)

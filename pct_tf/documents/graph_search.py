@@ -1,12 +1,12 @@
 """search.py in TensorFlow ops, for the SavedModel. AutoGraph turns the loops into graph loops."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from pct_tf.documents.claims import find_claims
+from pct_tf.documents.claims import CLAUSE_KINDS, find_claims
 from pct_tf.documents.graph_arrays import GraphArrays
 from pct_tf.documents.search import (
     GATHERED_TOKENS,
@@ -71,7 +71,7 @@ def _joined(first: Focus, second: Focus) -> Focus:
 
 
 def searcher(
-    search: Search, encoder: Callable, embeddings: Callable, states: Callable, clause_weights: np.ndarray | None
+    search: Search, encoder: Callable, embeddings: Callable, states: Callable, clause_weights: Any
 ) -> Callable:
     """Make the function that searches pairs. `embeddings` takes flat ids, and `states` those and their lengths.
 
@@ -95,11 +95,13 @@ def searcher(
 
     @_plain
     def clause_scores(clauses: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        (_, ids, lengths), weights = encode(clauses), tf.constant(clause_weights, tf.float32)
+        _, ids, lengths = encode(clauses)
+        examples, coefficients = np.split(clause_weights, [-len(CLAUSE_KINDS)], axis=1)
         means = tf.math.unsorted_segment_mean(
             states_of(ids, lengths), tf.repeat(GRAPH.numbers(lengths), lengths), tf.size(lengths)
         )
-        return tf.matmul(means, weights[:-1]) + weights[-1], lengths
+        cosines = tf.matmul(tf.math.l2_normalize(means - examples[-1], -1), examples[:-1], transpose_b=True)
+        return tf.matmul(tf.exp(cosines - 1), coefficients[:-1]) + coefficients[-1], lengths
 
     @_plain
     def open_document(text: tf.Tensor) -> tuple:

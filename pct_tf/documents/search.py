@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pct_tf.documents.arrays import Arrays, Vector
-from pct_tf.documents.claims import find_claims
+from pct_tf.documents.claims import CLAUSE_KINDS, find_claims
 from pct_tf.documents.sections import read_sections, sentence_costs, spans_read
 from pct_tf.documents.sentences import is_one_sentence, outline, split_sentences
 from pct_tf.documents.verdicts import find_verdicts
@@ -39,6 +39,8 @@ LEAST_ADDED = 0.1
 
 # From the ids of some texts to their tokens' vectors, end to end. [tokens, hidden]
 Vectors = Callable[[Sequence[Sequence[int]]], np.ndarray]
+# An export of a checker holds the weights of clause_kinds.py in this file.
+CLAUSES_FILE = "clauses.npy"
 Spans = list[list[int]]
 NUMPY = Arrays()
 
@@ -138,9 +140,11 @@ class Searcher:
     def clause_scores(self, clauses: Vector) -> tuple[Vector, Vector]:
         longest, weights = self.preprocessor.search["ranked_tokens"], self.clause_weights()  # type: ignore[index]
         texts = [self.encode(text)[:longest] for text in clauses]
-        lengths, scores = NUMPY.lengths(texts), np.zeros((len(texts), weights.shape[1]))
+        lengths, scores = NUMPY.lengths(texts), np.zeros((len(texts), len(CLAUSE_KINDS)))
         if lengths.any():
-            scores[lengths > 0] = mean_states(self.states, list(filter(None, texts))) @ weights[:-1] + weights[-1]
+            examples, coefficients = np.split(weights, [-len(CLAUSE_KINDS)], axis=1)
+            directions = unit_rows(mean_states(self.states, list(filter(None, texts))) - examples[-1])
+            scores[lengths > 0] = np.exp(directions @ examples[:-1].T - 1) @ coefficients[:-1] + coefficients[-1]
         return scores, lengths
 
     def _fits(self, pair: Pair) -> bool:
@@ -200,21 +204,21 @@ class _Document:
             return np.rint(1000 * np.maximum.reduceat(cosines, self._starts, axis=1)).astype(float)
 
         words, places = self._words
-        matches = best((_unit(self._searcher.embeddings([claim])) @ words.T)[:, places])
+        matches = best((unit_rows(self._searcher.embeddings([claim])) @ words.T)[:, places])
         if (matches - matches.mean(1, keepdims=True)).sum(0).max() >= PLAIN_MATCH * len(claim):
             return matches
         if self._costs.sum() <= self._search["room"] // 2:
             return matches  # every sentence will be read
-        return best(_unit(self._searcher.states([claim])) @ self._states.T)
+        return best(unit_rows(self._searcher.states([claim])) @ self._states.T)
 
     @cached_property
     def _words(self) -> tuple[np.ndarray, np.ndarray]:
         distinct, places = np.unique(np.concatenate(self._ids), return_inverse=True)
-        return _unit(self._searcher.embeddings([distinct.tolist()])), places
+        return unit_rows(self._searcher.embeddings([distinct.tolist()])), places
 
     @cached_property
     def _states(self) -> np.ndarray:
-        return _unit(self._searcher.states(self._ids))
+        return unit_rows(self._searcher.states(self._ids))
 
 
 def gather(matches: np.ndarray, lengths: np.ndarray, room: int) -> np.ndarray:
@@ -248,7 +252,7 @@ def is_too_long(pair: Pair) -> bool:
 def mean_states(states: Vectors, texts: Sequence[Sequence[int]]) -> np.ndarray:
     """Average each text's states, at unit length. [texts, hidden]"""
     lengths = NUMPY.lengths(texts)
-    return np.add.reduceat(_unit(states(texts)), np.cumsum(lengths) - lengths) / lengths[:, None]
+    return np.add.reduceat(unit_rows(states(texts)), np.cumsum(lengths) - lengths) / lengths[:, None]
 
 
 def _is_plain(pair: Pair) -> bool:
@@ -265,7 +269,7 @@ def _ask_whole(found: Focus, number: int, pair: Pair) -> None:
     found.sentences.append(Sentence(number, None))
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.sqrt(np.maximum(np.einsum("ij,ij->i", vectors, vectors), 1e-12))[:, None]
 
 

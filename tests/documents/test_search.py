@@ -122,9 +122,9 @@ def test_claims_share_the_work_on_their_document(imported, monkeypatch):
 
 @pytest.fixture
 def any_small_talk(monkeypatch):
-    """A tiny model cannot tell small talk, so random weights call clauses of every kind."""
-    weights = lambda encode, states, longest: np.random.default_rng(3).normal(size=(states([[5]]).shape[1] + 1, 4))  # noqa: E731
-    monkeypatch.setattr(clause_kinds, "_fit", weights)
+    """A tiny model cannot tell small talk, so its poor classifier is kept, and calls clauses of every kind."""
+    monkeypatch.setattr(clause_kinds, "_LEAST_FOUND", 0)
+    monkeypatch.setattr(clause_kinds, "_MOST_MISSED", 0.5)
 
 
 @pytest.mark.parametrize(
