@@ -17,7 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from experiments.benchmarks import first_use, int8, memory, reading, serving, transformer, vectors
+from experiments.benchmarks import features, first_use, int8, memory, reading, serving, transformer, vectors
 from experiments.benchmarks.small_models import lexical_rates, tiny_run
 from experiments.runner.command_line import name_list
 from pct_tf.cli.main import run_guarded
@@ -38,7 +38,9 @@ PARTS: dict[str, Part] = {
     "reading": lambda a, scratch: reading.measure(),
     "streaming": lambda a, scratch: memory.streaming(tiny_run(scratch), scratch),
     "vectors": lambda a, scratch: vectors.measure(),
-    "word-vector-models": lambda a, scratch: lexical_rates(a.word_vector_runs, a.data_dir),
+    "word-vector-models": lambda a, scratch: lexical_rates(
+        a.word_vector_runs, a.data_dir, a.keep and a.keep / "int8-deberta/litert/1"
+    ),
     "serving": lambda a, scratch: serving.measure(a.run, a.data_dir, scratch),
     "int8": lambda a, scratch: int8.measure(a.run, a.data_dir, scratch, a.peer_python, a.rounds, ["onnx", "openvino"]),
     "int8-deberta": lambda a, scratch: int8.measure(
@@ -48,6 +50,9 @@ PARTS: dict[str, Part] = {
         a.deberta_run, a.keep / "int8-deberta", a.peer_python, a.rounds
     ),
     "documents": lambda a, scratch: first_use.documents(a.keep / "int8-deberta/litert/1", a.data_dir),
+    "heavy-requests": lambda a, scratch: serving.under_heavy_requests(a.keep / "int8-deberta/litert/1", a.data_dir),
+    "features": lambda a, scratch: features.measure(a.word_vector_runs[-1], a.data_dir, scratch),
+    "many-rows": lambda a, scratch: features.many_rows(a.word_vector_runs[-1], a.data_dir, scratch),
     "capped-training": lambda a, scratch: first_use.capped_training(a.data_dir, scratch, a.steps),
     "server-load": lambda a, scratch: serving.measure_tiny(tiny_run(scratch), scratch),
 }
@@ -61,16 +66,19 @@ NEEDS = {
     "documents": ["keep"],
     "prediction": ["run"],
     "serving": ["run"],
+    "heavy-requests": ["keep"],
     "word-vector-models": ["word_vector_runs"],
+    "features": ["word_vector_runs"],
+    "many-rows": ["word_vector_runs"],
 }
 
 
 def measure(arguments: argparse.Namespace) -> None:
-    optional = {"word-vector-models": arguments.word_vector_runs, "int8-deberta": arguments.deberta_run}
-    optional |= dict.fromkeys(("first-answer", "documents"), arguments.deberta_run and arguments.keep)
     if arguments.keep:
         arguments.keep.mkdir(parents=True, exist_ok=True)
-    parts = arguments.only or [name for name in PARTS if optional.get(name, True)]
+    lacking = {need for need in ("word_vector_runs", "deberta_run", "keep") if not getattr(arguments, need)}
+    lacking |= {"keep"} if "deberta_run" in lacking else set()
+    parts = arguments.only or [name for name in PARTS if not lacking & set(NEEDS.get(name, ()))]
     for name in parts:
         for need in NEEDS.get(name, []):
             value = getattr(arguments, need)

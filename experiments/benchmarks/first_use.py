@@ -84,7 +84,18 @@ def documents(export: Path, data_dir: Path) -> Figures:
                 model.predict([(text, asked, "en")])
                 figures[f"{language}_{count}_words_{name}"] = time.perf_counter() - start
             figures[f"{language}_{count}_words_gb"] = psutil.Process().memory_info().rss / 1e9
-    return figures
+    english = table[table["language"] == "en"]
+    claims = english[english["label"] == 0].drop_duplicates("premise")
+    turns = []
+    for start in range(0, 1000, 100):
+        own = claims[start : start + 100]
+        text = " ".join(" ".join(own["premise"]).split()[:1000])
+        for count in (1, 5):
+            answer, began = " ".join(own["hypothesis"].iloc[3 : 3 + 5 * count : 5]), time.perf_counter()
+            model.predict([(f"{count}. {text}", answer, "en")])
+            turns.append(time.perf_counter() - began)
+    one, five = statistics.median(turns[::2]), statistics.median(turns[1::2])
+    return figures | {"one_sentence_seconds": one, "five_sentences_seconds": five}
 
 
 def capped_training(data_dir: Path, scratch: Path, steps: int) -> Figures:

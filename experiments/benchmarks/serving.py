@@ -2,13 +2,14 @@
 
 import http.client
 import json
+import math
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -81,6 +82,39 @@ def measure_tiny(run: Path, scratch: Path, requests: int = 10_000) -> dict[str, 
         "overload_failed": sum(status not in (200, 503) for status, _ in flood),
         **(_percentiles("refusal", refusals) if refusals else {}),
     }
+
+
+def under_heavy_requests(export: Path, data_dir: Path, requests: int = 150) -> dict[str, float]:
+    """Time one-pair requests on an idle server, and while two clients send the heaviest requests that it takes."""
+    table = load_split(load_task("xnli"), data_dir, "test", ["en", "ru"]).pairs
+    singles = [as_columns(table[row : row + 1]) for row in range(requests)]
+    russian = " ".join(table[table["language"] == "ru"]["premise"].unique())
+    documents = [
+        f"{number}. {text}"[:490_000] for number, text in enumerate([russian * 3, "Да, и еще да.\n" * 38_000] * 2)
+    ]
+    heavy = {"premise": documents, "hypothesis": ["The shop closes at noon. It sells maps."] * 4, "language": [""] * 4}
+
+    def latencies(url: str) -> list[float]:
+        answers = []
+        for single in singles:
+            time.sleep(0.05)  # so that they arrive at any moment of the heavy work
+            answers += send(url, [single], 1)
+        return [seconds if status == 200 else math.inf for status, seconds in answers]
+
+    with started_server(export) as (url, process):
+        idle, address = latencies(url), urlsplit(url)
+        figures = {"idle_gb": process.memory_info().rss / 1e9}
+        with ExitStack() as clients:
+            for _ in range(2):
+                connection = clients.enter_context(closing(http.client.HTTPConnection(address.netloc)))
+                connection.request(
+                    "POST", f"{address.path}:predict", json.dumps({"inputs": heavy}, ensure_ascii=False).encode()
+                )
+            loaded, figures["cores_under_load"] = latencies(url), process.cpu_percent(2) / 100
+        time.sleep(2)
+        figures["cores_after_the_clients_left"] = process.cpu_percent(1) / 100
+    figures |= {"idle_median_ms": 1e3 * statistics.median(idle), "loaded_median_ms": 1e3 * statistics.median(loaded)}
+    return figures | {"loaded_95th_percentile_ms": 1e3 * float(np.percentile(loaded, 95))}
 
 
 def as_columns(pairs: pd.DataFrame) -> dict[str, list[str]]:

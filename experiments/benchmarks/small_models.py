@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pct_tf
+from experiments.benchmarks.features import seconds
 from experiments.benchmarks.turns import run_pct
 from pct_tf.data import demo
 from pct_tf.data.benchmarks import load_split
+from pct_tf.deploy.loaded import load_version
 from pct_tf.tasks.task_file import load_task
 from tests.tiny import write_checkpoint
 
@@ -21,8 +23,8 @@ def tiny_run(scratch: Path) -> Path:
     return run
 
 
-def lexical_rates(runs: Sequence[Path], data_dir: Path) -> dict[str, float]:
-    """From raw text to labels, on XNLI's English, French, Spanish and German dev pairs."""
+def lexical_rates(runs: Sequence[Path], data_dir: Path, litert: Path | None) -> dict[str, float]:
+    """From raw text to labels, on XNLI's English, French, Spanish and German dev pairs. Any LiteRT export too."""
     table = load_split(load_task("xnli"), data_dir, "dev", ["en", "fr", "es", "de"]).pairs
     pairs, figures = table[["premise", "hypothesis", "language"]], {}
     for path in runs:
@@ -33,4 +35,9 @@ def lexical_rates(runs: Sequence[Path], data_dir: Path) -> dict[str, float]:
             run.predict(pairs)
             rates.append(len(pairs) / (time.perf_counter() - start))
         figures[f"{run._trained.settings.method.name}_pairs_a_second"] = statistics.median(rates)
+    if litert and litert.exists():
+        model, some = load_version(litert), pairs.sample(512, random_state=0).assign(whole=True).to_dict("list")
+        figures["int8_deberta_pairs_a_second"] = 512 / statistics.median(
+            seconds(lambda: model.predict(some)) for _ in range(2)
+        )
     return figures
