@@ -123,6 +123,7 @@ def make_app(versions: Versions, name: str, limits: Limits) -> FastAPI:
                 headers = {"Retry-After": "1"}
             case _:
                 code, cause, has_failed = 500, "the model failed. The server's log has the cause.", True
+                headers = {"Connection": "close"}  # which uvicorn does after it has logged the cause
         if request.scope["path"].endswith(":predict"):
             metrics.requests.labels(code).inc()
         return JSONResponse({"error": cause}, code, headers)

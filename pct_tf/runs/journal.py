@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -25,7 +26,7 @@ def resuming(answerer: Answerer, out: Path) -> Iterator[Answerer]:
     """
     path = out.with_name(f".{out.stem}.answers")
     path.touch()
-    with held(path) as is_ours, path.open("rb+") as file:
+    with held(path) as is_ours, path.open("rb") as file:
         if is_ours is False:
             raise InputError(f"another process is writing {out}. Wait for it, or stop it.")
 
@@ -39,16 +40,19 @@ def resuming(answerer: Answerer, out: Path) -> Iterator[Answerer]:
                         notice(f"resuming from the answers in {path}.")
                     advance(len(pairs))
                     return Answers(np.array(probabilities), np.array(labels), was_cut and np.array(was_cut), *lists)
-            file.seek(start)
             answers = answerer.answer(pairs, advance)
-            file.truncate()
-            file.write(json.dumps([digest, *answers], default=np.ndarray.tolist).encode() + b"\n")
-            file.flush()
+            # On a full disk it is the output that must fail, and say so.
+            with suppress(OSError), path.open("ab") as appending:
+                appending.truncate(start)
+                appending.write(json.dumps([digest, *answers], default=np.ndarray.tolist).encode() + b"\n")
+            file.seek(0, os.SEEK_END)
             return answers
 
         try:
             yield replace(answerer, answer=answer)
-            file.truncate(0)
-        finally:
-            if not path.stat().st_size:
-                path.unlink()
+        except BaseException:
+            with path.open("rb") as written:
+                if not written.readline().endswith(b"\n"):  # there is nothing to resume from
+                    path.unlink()
+            raise
+        path.unlink()

@@ -26,6 +26,7 @@ def labelled(*labels):
 @pytest.mark.parametrize("header", ["sentence1,sentence2,gold_label,lang", "premise,hypo,gold,Language"])
 def test_the_table(header, write, xnli):
     table = read_pairs(write(f"{header},pairID\na,b,contradictory,zh-CN, 7\nc,d,Neutral,,8\n"), xnli)
+    assert table.pop("no_language").tolist() == [False, True]
     assert table.to_dict("split") == {
         "index": [0, 1],
         "columns": ["premise", "hypothesis", "label", "language", "premise_language", "pair_id"],
@@ -99,7 +100,7 @@ def test_one_label_may_stand_for_several(xnli):
     assert (merged.labels, positions) == (("entailment", "not_entailment"), [0, 1, 1])
     records = labelled("Not entailment", "entailment", "contradictory")
     assert read_pairs(records, merged, two_way)["label"].tolist() == [1, 0, 1]
-    with pytest.raises(InputError, match="only to evaluate"):
+    with pytest.raises(InputError, match="cannot be trained on"):
         read_pairs(records, xnli, two_way)
     numbers = ReadOptions(label_map="1=entailment,0=neutral+contradiction")
     merged, _ = merge_labels(xnli, numbers)

@@ -201,7 +201,7 @@ REFUSED = {
     '[{"premise": "a", "hypothesis": "b", "label": 0}]\n[]': "a list holds another",
     json.dumps({"train": RECORDS, "test": RECORDS}): "several lists of pairs: train, test",
     '{"premise": "a", "hypothesis": "b", "label": ["neutral", "entailment"]}': "'label' holds a list",
-    "question,context,answer,label\nq,c,a,0\n": "'question' .* and 'context' .* could each be the premise",
+    "document,context,answer,label\nq,c,a,0\n": "'document' .* and 'context' .* could each be the premise",
     "text,label\nIt rains again today.,0\n": "one column of text, 'text'. pct-tf classifies pairs",
     '{"review": "It rains.", "label": 0}': "one column of text, 'review'",
     "It rains all day.<sep>It is wet.\te\nIt rains all day.<sep>It is dry.\tc\n" * 2: "column 2 holds labels.*split it",

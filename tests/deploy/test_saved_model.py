@@ -157,7 +157,13 @@ def test_the_warm_up_records_are_requests_that_the_model_answers(version, model)
         [request] = fields(fields(record.numpy(), 6)[0], 1)
         assert fields(fields(request, 1)[0], 3) == [b"serving_default"]
         tensors = {fields(e, 1)[0].decode(): TensorProto.FromString(fields(e, 2)[0]) for e in fields(request, 2)}
-        sizes.append(len(model.predict({name: tf.make_ndarray(t) for name, t in tensors.items()})["label"]))
+        sizes.append(
+            len(
+                model.predict({name: [text.decode() for text in tf.make_ndarray(t)] for name, t in tensors.items()})[
+                    "label"
+                ]
+            )
+        )
     assert sizes == [1, 8]
 
 
@@ -171,7 +177,7 @@ def test_a_second_export_is_the_next_version(run, version, tmp_path, capsys):
 
 
 def test_an_export_that_differs_from_its_run_is_not_kept(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("pct_tf.deploy.graph_postprocessor.languages", lambda _, texts: tf.fill(tf.shape(texts), "en"))
+    monkeypatch.setattr("pct_tf.deploy.signature.languages", lambda _, texts: tf.fill(tf.shape(texts), "en"))
     with pytest.raises(pct_tf.InputError, match="differ from the run's"):
         run.export(tmp_path)
     assert not list(tmp_path.iterdir())

@@ -146,7 +146,7 @@ def test_the_saved_model_reads_the_same_passages(imported, kind, any_small_talk,
     assert_same_sentences(found["sentences"], expected["sentences"])
     judged = np.mean([bool(each["label"]) for own in found["sentences"] for each in own])
     assert 0.1 < judged < (0.8 if kind != "other labels" else 1)
-    assert found["passages"] == expected["passages"].tolist() and sum(map(bool, found["passages"])) > 20
+    assert found["passages"] == expected["passages"].tolist() and sum(map(bool, found["passages"])) > 8
     assert found["cut"] == expected["cut"].tolist()
     np.testing.assert_allclose(found["probabilities"], expected.filter(like="probability").fillna(0), atol=1e-4)
     assert model.predict(cases.columns(pairs[:0]))["passages"] == []

@@ -58,7 +58,7 @@ def test_each_file_of_a_run_is_damaged_in_turn(full_run, tmp_path, capsys, share
         needed = file.parent.name == "model" or file.name == "task.toml"
         blocked = {"calibration.json": [2, 0, 2, 0, 2, 0]}.get(file.name, [0] * 6)
         assert needed or statuses == blocked, file
-        assert named or file.name.startswith(".") or file.match("evaluations/*.csv"), file
+        assert named or file.name.startswith(".") or file.suffix == ".parquet" or file.match("evaluations/*.csv"), file
         shutil.rmtree(copy)
 
 
@@ -97,7 +97,7 @@ def test_whole_weights_count_as_trained_whatever_else_arrived(run, train_again, 
         ("export run --to huggingface --out out", "out", 280_000),
         ("predict run pairs.csv --out out.xlsx", "out.xlsx", 1000),
         ("predict run pairs.csv --out out.csv", "out.csv", 1000),
-        ("calibrate run french.csv --replace", "calibration.json", 100),
+        ("calibrate run french.csv --replace", "calibration.parquet", 100),
         ("report run --out out", "report.html", 1000),
     ],
 )

@@ -182,4 +182,4 @@ def test_calibration_shifts_its_language_alone_and_its_pairs_are_never_scored(ru
     with pytest.raises(pct_tf.InputError, match="already calibrated for fr"):
         run.calibrate(french)
     with pytest.raises(pct_tf.InputError, match="needs 20 pairs"):
-        run.calibrate(ROWS[:5])
+        run.calibrate(french[:5], replace=True)

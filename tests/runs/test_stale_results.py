@@ -43,14 +43,16 @@ def test_other_weights_or_another_task_give_the_true_score(run, rows, tiny_model
     assert [result["average"] for result in read_current_results([run.path])] == [pytest.approx(true)]
 
 
-def test_other_weights_are_noticed_without_run_json_and_by_the_calibration(run, rows, tiny_model, caplog):
+def test_other_weights_are_noticed_without_run_json_and_by_the_calibration(run, rows, tiny_model):
     run.calibrate(french(100))
     run.evaluate(rows)
     (run.path / "run.json").unlink()
     shutil.copy(tiny_model / "model.safetensors", run.path / "model")
     assert read_current_results([run.path]) == []
-    run._trained.calibration()
-    assert "the offsets of fr were found for other weights" in caplog.text
+    with pytest.raises(pct_tf.InputError, match="the offsets of fr were found for other weights"):
+        run.predict(rows)
+    run.calibrate(french(100), replace=True)
+    assert run.predict(rows)["label"].notna().all()
 
 
 def test_ids_added_to_a_file_give_the_wider_interval(run):
@@ -83,7 +85,7 @@ def test_a_replaced_calibrations_score_leaves_the_report_and_the_card(run, tmp_p
 def test_a_continued_run_knows_the_earlier_pairs_and_says_that_it_drops_the_calibration(run, rows, tmp_path, caplog):
     run.calibrate(french(100))
     later = pct_tf.train("xnli", train=french(200)[:6], out=tmp_path / "later", continue_from=run.path, epochs=1)
-    assert "Calibrate this run once it is trained" in caplog.text
+    assert "stays with that run" in caplog.text
     result = later.evaluate(pd.concat([rows, french(200)]))
     assert (result["test"]["training_pairs_left_out"], list(result["languages"])) == (24 + 6, ["fr"])
     assert result["languages"]["fr"]["n"] == len(french(200)) - 6

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from pct_tf.errors import InputError
-from pct_tf.progress import showing_notices
 from pct_tf.word_vectors.vector_files import write_vectors
 from pct_tf.word_vectors.vector_table import read_table, vector_files
 from pct_tf.word_vectors.vectors import WordVectors
@@ -41,13 +40,11 @@ def test_tables_of_different_dimensions_are_refused(tmp_path):
         read_table(tmp_path, "en")
 
 
-def test_only_unaligned_vectors_draw_a_notice(tmp_path, planted, capsys):
+def test_only_unaligned_vectors_are_refused(tmp_path, planted):
     english = planted[0]
     write_vectors(english, tmp_path / "en.vec")
     write_vectors(english, tmp_path / "de.vec")
+    read_table(tmp_path, "en")
     write_vectors(WordVectors(english.words, np.roll(english.matrix, 1, axis=1)), tmp_path / "fr.vec")
-    with showing_notices():
+    with pytest.raises(InputError, match=r"fr\.vec does not seem to be aligned"):
         read_table(tmp_path, "en")
-    notices = capsys.readouterr().err
-    assert "fr.vec does not seem to be aligned" in notices
-    assert "de.vec" not in notices
