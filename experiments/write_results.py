@@ -163,23 +163,25 @@ def dissertation(evidence: Evidence) -> str:
     def his(row: PublishedRow, name: str) -> list[str]:
         return line(f"{name}, published", {code: score / 100 for code, score in row.accuracy.items()})
 
-    header, rows, headings = ["", "en", *MUSE_LANGUAGES, "mean less en", "all 15"], list[list[str]](), set()
+    header, rows, headings = ["", "en", *MUSE_LANGUAGES, "mean of fr to ru", "all 15"], list[list[str]](), set()
     published = [row for number in ("4.5", "4.7") for row in published_rows("dalli", number) if not row.label]
+    published = [row for row in published if row.method in LEXICAL_METHODS]
     for scenario in SCENARIOS:
         headings.add(len(rows))
-        rows.append([f"**{scenario}**", *[""] * (len(header) - 1)])
+        rows.append([scenario, *[""] * (len(header) - 1)])
         rows += [line(name, scores) for name, scores in floors[scenario].items()]
         for row in (row for row in published if row.scenario == scenario):
             network = row.name.partition(",")[0]
             for system, tuned in itertools.product(sorted(set(map(system_of, results))), (False, True)):
-                if scores := by_language(row, results, system, tuned):
+                if (scores := by_language(row, results, system, tuned)) and (tuned or system == "our network"):
                     name = f"matching {network}" if system == "our network" else f"Dalli's {network}, {system}"
                     rows.append(line(f"{name.rstrip(', ')}, {'fine-tuned' if tuned else 'English only'}", scores))
             rows.append(his(row, f"Dalli's {network}"))
     retrieval = [
         each[:1] + each[2:-1]
         for row in published_rows("dalli", "4.2")
-        for each in (line(row.name, evidence.dallis_row(row)), his(row, row.name))
+        for name in ["Procrustes" if row.method == "procrustes" else "RCSLS, constrained"]
+        for each in (line(name, evidence.dallis_row(row)), his(row, name))
     ]
     tables = [
         TextTable("", header, rows, minor_rows=frozenset(range(len(rows))) - headings),

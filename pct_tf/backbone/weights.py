@@ -13,6 +13,7 @@ import tensorflow as tf
 from pct_tf.backbone.architectures import ARCHITECTURES, Config
 from pct_tf.backbone.pretrained import Pretrained
 from pct_tf.backbone.tokenizer import Tokenizer
+from pct_tf.training.runtime import import_transformers
 
 _SET_BY_KERAS = {"as_loaded", "built", "history", "inputs", "outputs", "input_names", "output_names"}
 _LEAVES = {"kernel": "weight", "gamma": "weight", "embeddings": "weight", "beta": "bias"}
@@ -45,10 +46,8 @@ class AsLoaded:
 
 def stock_class(config: Config, lm_head: bool) -> Any:
     """Import transformers' masked LM, or its bare encoder."""
-    import transformers
-
     prefix = ARCHITECTURES[config["model_type"]].class_prefix
-    return getattr(transformers, f"TF{prefix}{'ForMaskedLM' if lm_head else 'Model'}")
+    return getattr(import_transformers(), f"TF{prefix}{'ForMaskedLM' if lm_head else 'Model'}")
 
 
 def new_backbone(pretrained: Pretrained, lm_head: bool = True) -> Any:

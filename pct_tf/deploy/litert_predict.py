@@ -27,18 +27,20 @@ ENVIRONMENT = Environment.create()
 class Model(TextModel):
     """Several threads may share one, and then take turns."""
 
-    def __init__(self, folder: str | Path, threads: int = 2, own_copy: bool = False) -> None:
+    def __init__(self, folder: str | Path, threads: int = 2, mapped: bool = False) -> None:
+        """`mapped` saves memory, but a change to model.tflite could then end the process."""
         super().__init__(Path(folder))
         # With this cache, the shapes share one copy of the weights.
         options = Options(cpu_options=CpuOptions(num_threads=threads, xnnpack_weight_cache_path=":memory"))
-        # Read and not mapped, so that a copy over the file cannot end a running process.
-        self._content = Path(folder, "model.tflite").read_bytes()
-        self._model = CompiledModel.from_buffer(self._content, environment=ENVIRONMENT, options=options)
+        path = Path(folder, "model.tflite")
+        self._source = str(path) if mapped else path.read_bytes()
+        load = CompiledModel.from_file if mapped else CompiledModel.from_buffer
+        self._model = load(self._source, environment=ENVIRONMENT, options=options)
         self._running = threading.Lock()
         # Up to format version 3, the model held the word embeddings itself.
         self._has_words = CODES_FILE in self.about["sha256"]
         if self._has_words:
-            self._words = WordTable(Path(folder), own_copy)
+            self._words = WordTable(Path(folder))
 
     def logits(self, questions: list[list[int]]) -> np.ndarray:
         """Rows run in the first of the shapes that holds them: several at once, or else one that is narrow."""

@@ -1,8 +1,11 @@
 """A version of an export in memory, with lists in and lists out. A LiteRT one needs no TensorFlow or pandas."""
 
 import hashlib
+import shutil
+import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +38,16 @@ _CHECKED = (LITERT_MODEL, CODES_FILE, SCALES_FILE, SENTENCEPIECE_FILE, WORDPIECE
 
 def load_version(path: Path, threads: int | None = None, serves: bool = False) -> "LoadedModel | LoadedLiteRT":
     """Beside INPUTS, the columns of its `predict` may hold `question`, `whole` and `premise_language`."""
-    return LoadedLiteRT(path, threads, serves) if is_litert(path) else LoadedModel(path)
+    if not is_litert(path):
+        return LoadedModel(path)
+    with ExitStack() as stack:
+        copy = None
+        # A server reads a copy that no name leads to, so that nothing can change under it. A container may have no
+        # folder to write to.
+        with suppress(OSError):
+            if serves:
+                copy = shutil.copytree(path, Path(stack.enter_context(tempfile.TemporaryDirectory()), path.name))
+        return LoadedLiteRT(path, threads, copy)
 
 
 def litert_digests(path: Path) -> dict[str, str]:
@@ -47,13 +59,13 @@ def litert_digests(path: Path) -> dict[str, str]:
 
 
 class LoadedLiteRT:
-    def __init__(self, path: Path, threads: int | None = None, own_copy: bool = False) -> None:
+    def __init__(self, path: Path, threads: int | None = None, copy: Path | None = None) -> None:
         self.manifest = read_manifest(path)
         self.tensor_names = {name: name for name in (*INPUTS, *OUTPUTS[:-1])}
         import_extra("ai_edge_litert", "litert")
         way_out = "Copy the export again, or export the run again."
         # LiteRT trusts its file, and a damaged one can end the process.
-        if litert_digests(path) != self.manifest.get("sha256"):
+        if litert_digests(copy or path) != self.manifest.get("sha256"):
             raise InputError(f"{path} cannot be loaded: its files are not those that were exported. {way_out}")
         try:
             # LiteRT logs its search for accelerators, and has no log level. A running server's log is left alone.
@@ -61,7 +73,7 @@ class LoadedLiteRT:
             with explaining_abort("error: the process ended while LiteRT was loading.", hold_stderr=quiet):
                 from pct_tf.deploy.litert_predict import Model
 
-                self._model = Model(path, threads or min(usable_cores(), MOST_THREADS), own_copy)
+                self._model = Model(copy or path, threads or min(usable_cores(), MOST_THREADS), mapped=bool(copy))
                 self._model.predict([("It rains.", "It is wet.", "")])
         except (KeyError, RuntimeError, ValueError) as error:
             raise InputError(f"{path} cannot be loaded ({error!r}). {way_out}") from error

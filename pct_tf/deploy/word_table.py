@@ -5,11 +5,8 @@ the nearest of 16 levels. The commonest tokens, which most of any text consists 
 """
 
 import os
-import shutil
-import tempfile
 import weakref
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -43,18 +40,11 @@ def write_words(table: np.ndarray, common: Sequence[int], folder: Path) -> None:
 
 
 class WordTable:
-    def __init__(self, folder: Path, own_copy: bool = False) -> None:
-        """With `own_copy`, the rows are read from a temporary file, so that the export's may change."""
+    def __init__(self, folder: Path) -> None:
         with np.load(folder / SCALES_FILE) as file:
             self._arrays = dict(file)
         # Rows stay on disk. They are read and not mapped, so that a copy over the file cannot end the process.
         self._file = os.open(folder / CODES_FILE, os.O_RDONLY)
-        if own_copy:
-            # A container may have no folder to write to.
-            with suppress(OSError), tempfile.TemporaryFile() as copy, (folder / CODES_FILE).open("rb") as source:
-                shutil.copyfileobj(source, copy)
-                copy.flush()
-                os.dup2(copy.fileno(), self._file, inheritable=False)
         weakref.finalize(self, os.close, self._file)
         self._written = os.fstat(self._file).st_mtime_ns
         self._of_byte = np.stack([np.repeat(_LEVELS, 16), np.tile(_LEVELS, 16)], 1)

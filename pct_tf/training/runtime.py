@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from pct_tf.errors import InputError
 from pct_tf.training.aborts import explaining_abort
@@ -58,6 +59,9 @@ def peak_memory_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
+_is_own_process = False
+
+
 def tune_process() -> None:
     """Make a process of our own fast and quiet. Call it before any library starts a thread."""
     os.environ.setdefault("PCT_KEEP_FREED_MEMORY", "1")
@@ -68,6 +72,17 @@ def tune_process() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     # transformers would import PyTorch if it found it, which takes seconds and serves nothing here.
     os.environ.setdefault("USE_TF", "1")
+    global _is_own_process
+    _is_own_process = True
+
+
+def import_transformers() -> Any:
+    import transformers
+
+    if _is_own_process:
+        # Its models would import scikit-learn and scipy.stats, for GLUE's metrics, which takes a second.
+        transformers.utils.import_utils._sklearn_available = False  # type: ignore[attr-defined]
+    return transformers
 
 
 def _is_error(record: logging.LogRecord) -> bool:

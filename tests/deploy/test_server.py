@@ -294,7 +294,8 @@ def test_a_served_litert_model_outlives_a_change_to_its_files(litert, tmp_path):
     copy = shutil.copytree(litert, tmp_path / "1")
     served, columns = load_version(copy, serves=True), cases.columns(cases.ORDINARY)
     before = served.predict(columns)
-    (copy / "words.bin").write_bytes(b"\0" * 100)
+    for name in ("words.bin", "model.tflite"):
+        (copy / name).write_bytes(b"\0" * 100)
     assert served.predict(columns) == before
 
 
