@@ -33,6 +33,7 @@ _ERROR_VALUES = re.compile(
 )
 # A string of Python's. NumPy puts no comma after it, and Python would then join it with the next.
 _QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"),?""")
+_STRINGS = re.compile(rf"\[(?:\s*+{_QUOTED.pattern})*+\s*\]\s*")
 _LANGUAGE_ADVICE = "Write a code such as de, zh-CN or fra_Latn, or an English name such as German."
 
 
@@ -148,10 +149,10 @@ def _texts(name: str, cells: Sequence[Sequence[Any]], index: int, role: str, fau
 
 def _saved_list(text: str) -> str | list[Any]:
     """Read a list of passages that JSON, Python or NumPy wrote into a cell. Other text comes back as it is."""
-    readers = (json.loads, lambda text: ast.literal_eval(_QUOTED.sub(r"\1,", text)), ast.literal_eval)
-    for read in readers if text.rstrip().endswith("]") else ():
+    in_python = _QUOTED.sub(r"\1,", text) if _STRINGS.fullmatch(text) else text
+    for read, written in ((json.loads, text), (ast.literal_eval, in_python)) if text.rstrip().endswith("]") else ():
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), catch_warnings(action="ignore"):
-            if isinstance(items := read(text), list) and all(isinstance(each, str | dict) for each in items):
+            if isinstance(items := read(written), list) and all(isinstance(each, str | dict) for each in items):
                 return items
     return text
 

@@ -23,7 +23,7 @@ _LOWER = "a-zß-öø-ÿα-ωа-яё"
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _ENDED = f"\x01-\x08\n{_STOPS}。！？:：|"
 _LINE = "[^\n\x01-\x04\x06]"
-_LEAD_IN = f"{chr(LEAD_IN)}[ *]*\n(?: *\n)*"
+_LEAD_IN = f"{chr(LEAD_IN)}[ *]*\n(?: *\n){{0,3}}"
 # One letter, a Devanagari syllable, or a title with no vowel such as Dr.
 _INITIALS = "[A-ZА-Яa-zа-я\u0621-\u064a]|[\u0900-\u0963]{1,4}|[A-Z][b-df-hj-np-tv-xz]{1,2}"
 # Abbreviations that their shape does not give away, in the commonest European languages.
@@ -69,7 +69,7 @@ _LISTS = (
     ("(?m)[:：](\\*{0,2} {0,4})$", f"{chr(LEAD_IN)}\\1"),
     # A lead-in's list is the bullets after it, or else the short lines with no stop, or else the next paragraph.
     (
-        f"(?m)({_LEAD_IN}(?: *{BULLET}{_LINE}*\n(?: *\n)*)* *{BULLET}{_LINE}*){_LINE}$"
+        f"(?m)({_LEAD_IN}(?: *{BULLET}{_LINE}*\n(?: *\n){{0,3}})* *{BULLET}{_LINE}*){_LINE}$"
         f"|({_LEAD_IN}(?:[^{_ENDED}]{{1,80}}\n)+[^{_ENDED}]{{1,80}})[^{_ENDED}]$"
         f"|({_LEAD_IN}(?:{_LINE}+\n){{0,9}}{_LINE}*){_LINE}$",
         f"\\1\\2\\3{chr(LIST_END)}",
@@ -130,7 +130,7 @@ def _rules(longest_heading: int) -> Rewrites:
     # A heading is a short line with no stop, above prose, a list or a line such as "Weight: 2 kg".
     heading = (
         f"(?m)^([^{_BULLET_MARKS} {_ENDED}][^{_ENDED}]{{0,{longest_heading}}})[^{_ENDED}]"
-        f"(\n(?: *\n)*(?: *{BULLET}|[^\n\x02-\x04]*[{_STOPS}。！？:：\x01\x06]))"
+        f"(\n(?: *\n){{0,3}}(?: *{BULLET}|[^\n\x02-\x04]*[{_STOPS}。！？:：\x01\x06]))"
     )
     return (*_SPACING, *_MARKDOWN_HEADINGS, *_WRAPS, *_LISTS, (heading, f"\\1{chr(HEADING)}\\2"), *_SENTENCE_ENDS)
 
