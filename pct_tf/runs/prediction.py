@@ -74,11 +74,12 @@ def predict(trained: Trained, pairs: Any, options: ReadOptions) -> pd.DataFrame:
 
 def answer_chunks(answerer: Answerer, source: Any, options: ReadOptions) -> Iterator[tuple[Chunk, pd.DataFrame]]:
     """Give each chunk of the input with our results. A row that cannot be answered gets its `problem`."""
-    unanswered, first_places = 0, list[int]()
+    unanswered, first_places, is_first = 0, list[int](), True
     with progress_bar("predicting", unit="pair") as bar:
         for chunk in _short_first(stream_pairs(source, answerer.task, options, chunk_rows=answerer.chunk_rows)):
             chunk = _with_length_problems(chunk) if answerer.searches else chunk
-            answers = _answer_usable(answerer, chunk, bar.update)
+            answers = _answer_usable(answerer, chunk, bar.update, is_first)
+            is_first = is_first and answers is None
             places = [place for place, problem in zip(chunk.places, chunk.problems, strict=True) if problem]
             unanswered, first_places = unanswered + len(places), (first_places + places)[:5]
             yield chunk, _results(answerer, answers, chunk.problems)
@@ -94,7 +95,9 @@ def _with_length_problems(chunk: Chunk) -> Chunk:
     return replace(chunk, problems=problems)
 
 
-def _answer_usable(answerer: Answerer, chunk: Chunk, advance: Callable[[int], object]) -> Answers | None:
+def _answer_usable(
+    answerer: Answerer, chunk: Chunk, advance: Callable[[int], object], is_first: bool
+) -> Answers | None:
     """Answer the rows that have no problem. A language that the model refuses becomes the problem of its rows."""
     if not (usable := np.array([problem is None for problem in chunk.problems], bool)).any():
         return None
@@ -110,12 +113,12 @@ def _answer_usable(answerer: Answerer, chunk: Chunk, advance: Callable[[int], ob
                 answerer.answer(take(chunk.pairs, rows[:1]), int)
             except InputError as error:
                 refused |= dict.fromkeys(rows, str(error))
-        # With no row left at the very start, it is the model or the whole file that is wrong.
-        if not refused or (len(refused) == usable.sum() and chunk.places[0] <= _FIRST_CHUNK):
+        # If no row has been answered, it is the model or the whole file that is wrong.
+        if not refused or (len(refused) == usable.sum() and is_first):
             raise
     for row, problem in refused.items():
         chunk.problems[row] = problem
-    return _answer_usable(answerer, chunk, advance)
+    return _answer_usable(answerer, chunk, advance, is_first)
 
 
 def _results(answerer: Answerer, answers: Answers | None, problems: list[str | None]) -> pd.DataFrame:
