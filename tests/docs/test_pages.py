@@ -20,7 +20,9 @@ _TRAIN = "pct train --task xnli --data-dir data --epochs 1"
 GIVEN = {
     "docs/data.md": [f"{_TRAIN} --out RUN"],
     "docs/serving.md": [f"{_TRAIN} --out RUN"],
-    "docs/results.md": [f"{_TRAIN} --out PCT_RUN", f"{_TRAIN} --method dp --out DP_RUN"],
+    "docs/results.md": [
+        f"{_TRAIN} --out {name}" for name in ("PCT_RUN", "NO_KL_RUN --consistency-weight 0", "DP_RUN --method dp")
+    ],
     "docs/reproducing.md": ["pct report experiments/results/fewshot --out DIR"],
     "docs/reports.md": [
         line

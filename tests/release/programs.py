@@ -20,8 +20,9 @@ def programs(text):
     """A page's programs in order, each as its kind and its text."""
     text = re.sub(r"\\\n *", "", text)
     text = re.sub(r"(?ms)^```sh\n(.*?)^```", lambda found: textwrap.indent(found[1], "    "), text)
-    for name, value in re.findall(r'^    ([A-Z]+)="(.*?)"', text, re.MULTILINE | re.DOTALL):
-        text = text.replace(f"${name}", " ".join(value.split()))
+    # From the last, so that each use gets the value that was set before it.
+    for found in reversed(list(re.finditer(r'(?ms)^    ([A-Z]+)="(.*?)"', text))):
+        text = text[: found.end()] + text[found.end() :].replace(f"${found[1]}", " ".join(found[2].split()))
     for found in _PROGRAM.finditer(text):
         if found["block"]:
             yield found["language"], found["block"]

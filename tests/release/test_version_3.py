@@ -54,7 +54,7 @@ def made(third_release, tiny_model, tiny_bert, tiny_nli, tmp_path_factory):
     (folder / "tilted.py").write_text(TILTED)
     tiny.labelled(tiny.make_pairs(30)).to_csv(folder / "pairs.csv", index=False)
     test = tiny.labelled(tiny.make_pairs(24, start=100, language="fr"))
-    test.loc[0, "premise"] = " ".join(tiny.make_pairs(90)["premise"])  # a document
+    test.loc[0, "premise"] = " ".join(tiny.make_pairs(90)["premise"]).replace(".", " waits.")  # a document
     test.to_csv(folder / "test.csv", index=False)
     for name, (command, _) in RUNS.items():
         third_release.run(folder, f"pct {command} --out runs/{name}")
