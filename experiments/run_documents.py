@@ -109,8 +109,9 @@ def score_hidden(arguments: argparse.Namespace, out: Path) -> Iterator[dict[str,
         own = by_language[code]
         for number in np.concatenate([side[place * each_side :][:each_side] for side in sides]):
             premise = own["premise"][number]
-            others = list(random.choice(own["premise"][own["premise"] != premise].unique(), _OTHERS, replace=False))
-            others.insert(random.integers(_OTHERS + 1), premise)
+            pool = own["premise"][own["premise"] != premise].unique()
+            others = list(random.choice(pool, min(_OTHERS, len(pool)), replace=False))
+            others.insert(random.integers(len(others) + 1), premise)
             for hypothesis_in, source in (("its language", own), ("English", english)):
                 pair = (source["hypothesis"][number], source["language"][number], own["label"][number], number)
                 rows += [(hypothesis_in, "bare", premise, *pair), (hypothesis_in, "hidden", " ".join(others), *pair)]
