@@ -10,7 +10,7 @@ from pct_tf.report.tables import TextTable, section_tables
 from pct_tf.report.terminal import one_line
 
 # A float cannot break across pages, so a longer table goes on in another.
-ROWS_A_FLOAT = 32
+ROWS_A_FLOAT, _NOTE_CHARACTERS_A_ROW = 32, 130
 PREAMBLE = f"% {SIGNATURE}. Needs \\usepackage{{booktabs,graphicx}}."
 _ESCAPES = str.maketrans(
     {
@@ -63,7 +63,9 @@ def _floats(table: TextTable) -> list[list[int]]:
         blocks[-1].append(row)
     floats = [blocks[0]]
     for block in blocks[1:]:
-        floats += [[]] if len(floats[-1]) + len(block) > ROWS_A_FLOAT else []
+        rows = floats[-1] + block
+        height = len(rows) + len(" ".join(table.footnotes_of(rows))) // _NOTE_CHARACTERS_A_ROW
+        floats += [[]] if height > ROWS_A_FLOAT else []
         floats[-1] += block
     return floats
 
