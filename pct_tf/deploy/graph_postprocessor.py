@@ -32,7 +32,7 @@ def decide(postprocessor: Postprocessor, logits: tf.Tensor, codes: tf.Tensor) ->
     def shifted(values: tf.Tensor, table: Mapping[str, Sequence[float]]) -> tf.Tensor:
         if not table:
             return values
-        table = with_no_language(table, postprocessor.source_language)
+        table = with_no_language(table, postprocessor.offsets, postprocessor.source_language)
         chosen = tf.cast(codes[:, None] == tf.constant(list(table)), tf.float32)
         return values + tf.matmul(chosen, tf.constant(list(table.values()), tf.float32))
 

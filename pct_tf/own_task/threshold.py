@@ -80,7 +80,9 @@ class Threshold:
         on_traffic = any(self.wanted_precision or (each.labels >= 0).any() for each in calibration.traffic.values())
         source = "given" if self.pair_keys else "calibration" if on_traffic else "held out"
         own, parts = task.labels.index(self.label), []
-        offsets = calibration.offsets and with_no_language(calibration.offsets, task.source_language)
+        offsets = calibration.offsets and with_no_language(
+            calibration.offsets, calibration.offsets, task.source_language
+        )
         for code, (logits, truth) in (calibration.traffic if source == "calibration" else self.pairs).items():
             probabilities, weights = softmax(logits + offsets.get(code, 0.0), axis=1), np.ones(len(truth))
             has_labels = (truth >= 0).any()

@@ -8,7 +8,7 @@ The `graph_` files repeat these steps in TensorFlow ops, from the same `Preproce
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -129,7 +129,7 @@ class Postprocessor:
         def rows_of(table: Mapping[str, Sequence[float]]) -> np.ndarray:
             if not table:
                 return np.zeros(logits.shape)
-            table = with_no_language(table, self.source_language)
+            table = with_no_language(table, self.offsets, self.source_language)
             return np.reshape([table.get(code, [0.0] * len(self.labels)) for code in languages], logits.shape)
 
         logits = logits + rows_of(self.offsets)
@@ -154,9 +154,13 @@ class Postprocessor:
         return verdicts
 
 
-def with_no_language(offsets: Mapping[str, Sequence[float]], source_language: str) -> dict[str, Sequence[float]]:
-    """Add the offsets for a pair with no language: the source language's, or else the mean of the others'."""
-    return {**offsets, "": offsets.get(source_language) or np.mean(list(offsets.values()), 0).tolist()}
+def with_no_language(
+    table: Mapping[str, Sequence[float]], calibrated: Collection[str], source_language: str
+) -> dict[str, Sequence[float]]:
+    """Add offsets for a pair with no language: the source language's if it is calibrated, or else the others' mean."""
+    codes = [source_language] if source_language in calibrated else calibrated
+    zeros = np.zeros_like(next(iter(table.values())))
+    return {**table, "": np.mean([table.get(code, zeros) for code in codes], 0).tolist()}
 
 
 def shorter_first(*texts: str) -> list[str]:

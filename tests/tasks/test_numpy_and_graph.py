@@ -17,7 +17,7 @@ from pct_tf.deploy import graph_postprocessor as graph_postprocessor
 from pct_tf.pct.questions import make_preprocessor
 from pct_tf.tasks.graph_preprocessor import QuestionBuilder
 from pct_tf.tasks.languages import language_codes
-from pct_tf.tasks.processing import Postprocessor, is_blank, language_code, with_no_language
+from pct_tf.tasks.processing import Postprocessor, is_blank, language_code
 from pct_tf.tasks.task_file import load_task
 from tests import tiny
 
@@ -83,9 +83,7 @@ def test_answers(texts, at, seed):
     assert list(map(is_blank, texts)) == graph_postprocessor.is_blank(tf.constant(texts)).numpy().tolist()
 
     probabilities, labels = postprocessor.decide(logits, codes)
-    expected = softmax(
-        logits + np.array([with_no_language(offsets, "en").get(code, [0, 0, 0]) for code in codes]), axis=1
-    )
+    expected = softmax(logits + np.array([offsets.get(code or "en", [0, 0, 0]) for code in codes]), axis=1)
     np.testing.assert_allclose(probabilities, expected, atol=1e-6)
     likeliest = np.where(np.array(codes) == "fr", 2, expected.argmax(1))
     np.testing.assert_array_equal(labels == 1, expected[:, 1] >= at if at else likeliest == 1)
