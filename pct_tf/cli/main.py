@@ -73,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Each module's configure() adds its flags, and sets `handler` to a function of the parsed arguments.
             importlib.import_module(f"pct_tf.cli.{name}{'_' * keyword.iskeyword(name)}").configure(command)
     arguments = parser.parse_args(words)
-    if argv is None and words[0] == "predict":
+    if argv is None and words[0] in ("predict", "evaluate", "calibrate", "threshold"):
         # TensorFlow would also import Keras 3, which takes seconds and serves nothing here.
         os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
         gc.set_threshold(200_000)  # imports make millions of objects, which each collection would go through
