@@ -46,7 +46,8 @@ class TextModel:
 
             pieces = sentencepiece.SentencePieceProcessor(model_proto=(folder / SENTENCEPIECE_FILE).read_bytes())
             self._encode = sentencepiece_encoder(pieces, self.preprocessor.tokens)
-        weights = np.load(folder / CLAUSES_FILE) if (self.preprocessor.search or {}).get("checks") else np.zeros(0)
+        search = self.preprocessor.search
+        weights = np.load(folder / CLAUSES_FILE) if search and search.get("checks") else np.zeros(0)
         self._searcher = Searcher(self.preprocessor, self._encode, self.embeddings, self.states, lambda: weights)
         self._calls = threading.local()
 

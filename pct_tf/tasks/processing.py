@@ -159,7 +159,7 @@ def with_no_language(
 ) -> dict[str, Sequence[float]]:
     """Add offsets for a pair with no language: the source language's if it is calibrated, or else the others' mean."""
     codes = [source_language] if source_language in calibrated else calibrated
-    zeros = np.zeros_like(next(iter(table.values())))
+    zeros = [0.0] * len(next(iter(table.values())))
     return {**table, "": np.mean([table.get(code, zeros) for code in codes], 0).tolist()}
 
 

@@ -81,7 +81,7 @@ def import_transformers() -> Any:
 
     if _is_own_process:
         # Its models would import scikit-learn and scipy.stats, for GLUE's metrics, which takes a second.
-        transformers.utils.import_utils._sklearn_available = False  # type: ignore[attr-defined]
+        transformers.utils.import_utils._sklearn_available = False
     return transformers
 
 
