@@ -61,7 +61,7 @@ class Verdict:
         rows = [experiment.published for experiment in self.claim.experiments]
         if self.claim.rule == "leads":
             first, second = (row.accuracy for row in rows)
-            gaps = [first[code] - second[code] for code in first.keys() & second.keys() - {"en"}]
+            gaps = [first[code] - second[code] for code in first if code in second and code != "en"]
             return None if self.claim.variant else float(np.mean(gaps))
         if self.claim.rule in ("steady", "mixes"):
             return rows[0].deviation if self.claim.rule == "steady" else None

@@ -108,6 +108,11 @@ def test_a_full_disk_names_the_file_and_leaves_nothing_half_written(full_run, tm
         gc.collect()  # what a library left open would print a traceback now
     assert status == 2
     assert f"{target}: File too large. Free some space" in capsys.readouterr().err
+    if command.startswith("predict"):
+        # Its answers were kept, for the next try.
+        assert not (tmp_path / target).exists()
+        assert main(command.split()) == 0 and "resuming from the answers" in capsys.readouterr().err
+        (tmp_path / target).unlink()
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
 
 
