@@ -58,8 +58,14 @@ def lower(case: str, data_dir: str, out: Path) -> None:
     by_handle = {id(each.handle): each for each in [*traced.variables, *model.weights, *state]}
     variables = [by_handle[id(each)] for each in traced.captured_inputs if each.dtype == tf.resource]
     weights = {id(each) for each in model.weights if each.shape.rank}
-    # None stands for a random weight. Any other variable is a scalar, or the optimizer's zeros.
-    starts = [None if id(each) in weights else float(tf.reshape(each, [-1])[0]) for each in variables]
+
+    def first_value(variable: tf.Variable) -> float | list[float]:
+        """One number stands for all, as for the optimizer's zeros. The schedule's numbers differ."""
+        values = variable.numpy().ravel()
+        return float(values[0]) if (values == values[0]).all() else values.tolist()
+
+    # None stands for a random weight.
+    starts = [None if id(each) in weights else first_value(each) for each in variables]
     about = {
         "batch_size": settings.batch_size,
         "variables": [

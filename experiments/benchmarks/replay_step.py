@@ -42,7 +42,7 @@ def replay(path: Path) -> dict[str, Any]:
     figures["gb"] = (sizes.argument_size_in_bytes + sizes.temp_size_in_bytes) / 1e9
     figures["gb"] += (sizes.output_size_in_bytes - sizes.alias_size_in_bytes) / 1e9
 
-    def first_value(place: int, name: str, shape: list[int], dtype: str, start: float | None) -> np.ndarray:
+    def first_value(place: int, name: str, shape: list[int], dtype: str, start: Any) -> np.ndarray:
         return random_weight(place, name, shape) if start is None else np.full(shape, start, dtype)
 
     stacked = list(np.load(path.with_suffix(".npz")).values())
