@@ -157,13 +157,8 @@ def test_the_warm_up_records_are_requests_that_the_model_answers(version, model)
         [request] = fields(fields(record.numpy(), 6)[0], 1)
         assert fields(fields(request, 1)[0], 3) == [b"serving_default"]
         tensors = {fields(e, 1)[0].decode(): TensorProto.FromString(fields(e, 2)[0]) for e in fields(request, 2)}
-        sizes.append(
-            len(
-                model.predict({name: [text.decode() for text in tf.make_ndarray(t)] for name, t in tensors.items()})[
-                    "label"
-                ]
-            )
-        )
+        columns = {name: [text.decode() for text in tf.make_ndarray(t)] for name, t in tensors.items()}
+        sizes.append(len(model.predict(columns)["label"]))
     assert sizes == [1, 8]
 
 
