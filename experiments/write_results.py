@@ -1,4 +1,4 @@
-"""Write the tables of docs/results.md from experiments/results. Run it after you add a result.
+"""Write the tables and the plot of docs/results.md from experiments/results. Run it after you add a result.
 
     python experiments/write_results.py
 
@@ -20,23 +20,27 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from experiments.dissertation.tables import by_language, system_of
 from experiments.reproduction.claims import read_claims
 from experiments.reproduction.evidence import Evidence, read_evidence
+from experiments.reproduction.learning_curve import learning_curve
 from experiments.reproduction.tables import Footnotes, count_verdicts, verdict_table
-from experiments.reproduction.verdicts import NOT_RUN, judge
+from experiments.reproduction.verdicts import NOT_RUN, average_of, judge, shortfalls
 from pct_tf.analysis import PublishedRow, published_rows
 from pct_tf.data.catalog import MUSE_LANGUAGES
 from pct_tf.data.fetching import benchmark_languages
 from pct_tf.data.scenarios import SCENARIOS
 from pct_tf.report import counterparts
+from pct_tf.report.comparisons import compare
 from pct_tf.report.formats import markdown_table
 from pct_tf.report.scoring import mean_of_known
 from pct_tf.report.systems import System
 from pct_tf.report.tables import TextTable, signed, signed_range, with_deviation
 from pct_tf.report.terminal import percent, percent_range
-from pct_tf.storage import write_text
+from pct_tf.storage import write_bytes, write_text
 from pct_tf.tasks.method import LEXICAL_METHODS
+from pct_tf.tasks.settings import DEFAULT_MODEL
 
 RESULTS = Path(__file__).resolve().parent / "results"
 PAGE = RESULTS.parents[1] / "docs" / "results.md"
+CURVE = PAGE.with_name("learning-curve.svg")
 
 _TASKS = {
     "answer_sentence": "answer sentence",
@@ -56,6 +60,28 @@ def verdicts(evidence: Evidence) -> str:
     every = [judge(claim, evidence) for claim in read_claims()]
     table = verdict_table([each for each in every if each.verdict != NOT_RUN], with_rules=False)
     return f"{count_verdicts(every)}\n\n{markdown_table(table)}"
+
+
+def against_fine_tuning(evidence: Evidence) -> str:
+    """PCT beside FT by the same preset, on the same training and test pairs."""
+    rows, footnotes = [], Footnotes()
+    for claim in read_claims():
+        ours = claim.experiments
+        if [each.published.method for each in ours] != ["pct", "ft"] or ours[0].preset != ours[1].preset:
+            continue
+        if ours[0].model != DEFAULT_MODEL or (found := evidence.best(*ours)) is None:
+            continue
+        section, (pct, ft) = found
+        name = f"{ours[0].published.title}, " + (f"K={pct.shots}" if pct.shots else f"{pct.train_rows:,} pairs")
+        cells = [footnotes.marked(name, shortfalls(ours[0], pct)), f"{len(pct.results)}, {len(ft.results)}"]
+        for experiment, system in zip(ours, (pct, ft), strict=True):
+            interval = percent_range(system.overall_interval() or system.interval())
+            cells += [f"{percent(system.accuracy())} ({interval})", f"{average_of(experiment.published):.1f}"]
+        gap = compare(pct, ft)
+        cells.append(f"{signed(gap.difference)} ({signed_range(gap.overall_interval or gap.interval)})")
+        rows.append([*cells, percent(mean_of_known(list(section.majority()[1].values())))])
+    header = ["experiment", "seeds", "PCT", "published", "FT", "published", "PCT minus FT", "majority label"]
+    return markdown_table(TextTable("", header, rows, footnotes=footnotes.by_note()))
 
 
 def systems(evidence: Evidence, is_shown: Callable[[System], bool]) -> str:
@@ -198,10 +224,9 @@ def _kind(system: System) -> str:
     return "word vectors" if system.recipe == "word vectors" else "few-shot" if system.shots else "full-shot"
 
 
-def regenerated(page: str) -> str:
-    evidence = read_evidence(RESULTS)
+def regenerated(page: str, evidence: Evidence) -> str:
     others = {"verdicts": lambda: verdicts(evidence), "tasks": tasks, "traffic": traffic, "documents": documents}
-    others["dissertation"] = lambda: dissertation(evidence)
+    others |= {"dissertation": lambda: dissertation(evidence), "fine-tuning": lambda: against_fine_tuning(evidence)}
 
     def block(found: re.Match[str]) -> str:
         name = found[1]
@@ -213,4 +238,6 @@ def regenerated(page: str) -> str:
 
 if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
-    write_text(PAGE, regenerated(PAGE.read_text("utf-8")))
+    stored = read_evidence(RESULTS)
+    write_text(PAGE, regenerated(PAGE.read_text("utf-8"), stored))
+    write_bytes(CURVE, learning_curve(stored))

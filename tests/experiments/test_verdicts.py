@@ -1,11 +1,14 @@
 """The claims, their rules on invented results, and the page."""
 
 import json
+import re
 
 import pytest
 
 from experiments import reproduce, write_results
 from experiments.reproduction.claims import read_claims
+from experiments.reproduction.evidence import read_evidence
+from experiments.reproduction.learning_curve import by_training_pairs, learning_curve
 from pct_tf.report.results import write_result
 from tests.processes import CHECKOUT
 
@@ -111,6 +114,20 @@ def test_the_page_has_the_baselines_both_ways_and_replaces_no_file_of_the_users(
 
 
 def test_the_results_page_is_what_the_stored_results_give():
-    page = write_results.PAGE.read_text()
-    assert write_results.regenerated(page) == page, "run `python experiments/write_results.py`"
-    assert write_results.regenerated(page.replace("| holds", "| fails", 1)) == page != page.replace("| holds", "", 1)
+    page, stored = write_results.PAGE.read_text(), read_evidence(write_results.RESULTS)
+    altered = page.replace("| holds", "| fails", 1)
+    assert write_results.regenerated(altered, stored) == page != altered, "run `python experiments/write_results.py`"
+    # Its words and markers. Their places depend on matplotlib's version.
+    kept, drawn = (
+        re.findall(rb"<use |[^>]+</text>", svg) for svg in (write_results.CURVE.read_bytes(), learning_curve(stored))
+    )
+    assert kept == drawn != [], "run `python experiments/write_results.py`"
+
+
+def test_the_learning_curve_has_each_share_once_by_its_largest_test_and_no_altered_run(store, tmp_path):
+    fullshot = {"shots": None, "preset": "paper-fullshot"}
+    for rows, pairs, accuracy in ((20_000, 300, 0.9), (20_000, 900, 0.6), (100_000, 300, 0.7)):
+        store("pct", accuracy, pairs=pairs, data={"train_rows": rows}, test={"sample": pairs}, **fullshot)
+    store("pct", 0.5, data={"train_rows": 6_000}, changed={"epochs": 1}, **fullshot)
+    systems = by_training_pairs(read_claims()[0].experiments[0], read_evidence(tmp_path))
+    assert [(each.train_rows, round(each.accuracy(), 1)) for each in systems] == [(20_000, 0.6), (100_000, 0.7)]
