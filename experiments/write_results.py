@@ -21,7 +21,7 @@ from experiments.dissertation.tables import by_language, system_of
 from experiments.reproduction.claims import read_claims
 from experiments.reproduction.evidence import Evidence, read_evidence
 from experiments.reproduction.learning_curve import learning_curve
-from experiments.reproduction.tables import Footnotes, count_verdicts, verdict_table
+from experiments.reproduction.tables import Footnotes, count_verdicts, majority_score, verdict_table
 from experiments.reproduction.verdicts import NOT_RUN, average_of, judge, shortfalls
 from pct_tf.analysis import PublishedRow, published_rows
 from pct_tf.data.catalog import MUSE_LANGUAGES
@@ -79,7 +79,7 @@ def against_fine_tuning(evidence: Evidence) -> str:
             cells += [f"{percent(system.accuracy())} ({interval})", f"{average_of(experiment.published):.1f}"]
         gap = compare(pct, ft)
         cells.append(f"{signed(gap.difference)} ({signed_range(gap.overall_interval or gap.interval)})")
-        rows.append([*cells, percent(mean_of_known(list(section.majority()[1].values())))])
+        rows.append([*cells, majority_score(section)])
     header = ["experiment", "seeds", "PCT", "published", "FT", "published", "PCT minus FT", "majority label"]
     return markdown_table(TextTable("", header, rows, footnotes=footnotes.by_note()))
 
@@ -90,7 +90,7 @@ def systems(evidence: Evidence, is_shown: Callable[[System], bool]) -> str:
     for section in evidence.sections:
         if not (shown := list(filter(is_shown, section.systems))):
             continue
-        majority = percent(mean_of_known(list(section.majority()[1].values())))
+        majority = majority_score(section)
         rows.append([f"{section.title.partition(' = ')[0]}: the majority label", "", majority, *[""] * 5])
         compared = {each.system: each for each in section.comparisons}
         for system in shown:

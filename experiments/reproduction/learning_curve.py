@@ -9,7 +9,7 @@ from experiments.reproduction.evidence import Evidence, is_of
 from experiments.reproduction.verdicts import average_of
 from pct_tf.analysis import PublishedRow, published_rows
 from pct_tf.data.catalog import OFFICIAL_ROWS
-from pct_tf.report.drawing import COLOURS, MARKERS, add_legend, new_figure, render
+from pct_tf.report.drawing import CHANCE_LOOK, COLOURS, MARKERS, add_legend, new_figure, published_look, render
 from pct_tf.report.systems import System
 from pct_tf.tasks.settings import DEFAULT_MODEL
 
@@ -42,18 +42,17 @@ def learning_curve(evidence: Evidence) -> bytes:
             axes.errorbar(pairs, scores, np.abs(intervals.T - scores), **look(method, preset), elinewidth=1, zorder=3)
             entries.append((f"{method.upper()}, ours, by {preset}", look(method, preset)))
         for (method, preset), rows in theirs.items():
-            hollow = {**look(method, preset), "markerfacecolor": "white", "linestyle": "--", "linewidth": 1}
+            hollow = {**published_look("--"), **look(method, preset), "linewidth": 1}
             axes.plot(list(map(_pairs, rows)), list(map(average_of, rows)), **hollow)
             entries.append((f"{method.upper()}, published, by {preset}", hollow))
-        chance: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
-        axes.axhline(100 / _LABELS, **chance)
+        axes.axhline(100 / _LABELS, **CHANCE_LOOK)
         sizes = {_pairs(row) for rows in theirs.values() for row in rows}
         sizes |= {each.train_rows or 0 for systems in ours.values() for each in systems}
         axes.set(xscale="log", xlabel="English training pairs", ylabel="XNLI accuracy over 15 languages (%)")
         axes.set_xticks(sorted(sizes), [f"{size:,}" for size in sorted(sizes)])
         axes.minorticks_off()
         axes.grid()
-        add_legend(axes, [*entries, ("random answers", chance)], loc="lower right", bbox_to_anchor=(1, 0.06))
+        add_legend(axes, [*entries, ("random answers", CHANCE_LOOK)], loc="lower right", bbox_to_anchor=(1, 0.06))
         return render(figure, "svg")
 
 

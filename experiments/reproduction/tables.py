@@ -9,6 +9,7 @@ from experiments.reproduction.verdicts import FAILS, HOLDS, NOT_RUN, NOT_SHOWN, 
 from pct_tf.analysis import PublishedRow, published_rows
 from pct_tf.report.comparisons import compare
 from pct_tf.report.scoring import mean_of_known
+from pct_tf.report.sections import Section
 from pct_tf.report.tables import TextTable, p_value
 from pct_tf.report.terminal import percent
 
@@ -29,6 +30,11 @@ class Footnotes:
 
     def by_note(self) -> dict[str, tuple[str, ...]]:
         return {f"[{number}] {note}": tuple(cells) for number, (note, cells) in enumerate(self._cells.items(), 1)}
+
+
+def majority_score(section: Section) -> str:
+    """The accuracy of always answering the commonest label, averaged over the languages."""
+    return percent(mean_of_known(list(section.majority()[1].values())))
 
 
 def count_verdicts(verdicts: Sequence[Verdict]) -> str:
@@ -92,7 +98,7 @@ def paper_table(paper: str, number: str, evidence: Evidence, base_model: str) ->
                     add(f"ours, seed {seed.run.get('seed')}", own, mean_of_known(own))
                 deviations = [100 * (system.deviation(code) or 0) for code in [*languages, None]]
                 add("ours, ± over seeds", deviations[:-1], deviations[-1], digits=2)
-            majority.append(percent(mean_of_known(list(section.majority()[1].values()))))
+            majority.append(majority_score(section))
 
     notes = ["Test accuracy in percent. Each published row is followed by ours, where this package can train it."]
     if majority:

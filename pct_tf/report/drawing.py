@@ -13,6 +13,7 @@ from pct_tf.report.terminal import one_line
 # Okabe and Ito's palette, less its yellow, which is faint on white. A series takes a marker with its colour.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#E69F00", "#CC79A7", "#56B4E9")
 MARKERS = ("o", "s", "^", "D", "v", "p", ">", "<")
+CHANCE_LOOK: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
 # In the metadata of a PDF or PNG, by which a later report knows that it may replace the file.
 MAKER = "pct report"
 
@@ -54,6 +55,10 @@ def render(figure: Any, file_format: str) -> bytes:
 
 def series_style(place: int) -> dict[str, str]:
     return {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
+
+
+def published_look(linestyle: str) -> dict[str, Any]:
+    return {"color": "#555555", "marker": "o", "markerfacecolor": "white", "linestyle": linestyle}
 
 
 def short(text: str, length: int = 60) -> str:

@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 
 from pct_tf.analysis import published_rows
-from pct_tf.report.drawing import COLOURS, add_legend, new_figure, render, series_style, short, text_height, wrapped
+from pct_tf.report.drawing import (
+    CHANCE_LOOK,
+    COLOURS,
+    add_legend,
+    new_figure,
+    published_look,
+    render,
+    series_style,
+    short,
+    text_height,
+    wrapped,
+)
 from pct_tf.report.results import is_loss
 from pct_tf.report.sections import Section
 from pct_tf.report.systems import System
@@ -16,7 +27,6 @@ from pct_tf.report.terminal import NO_LABEL_HEADING
 WIDTH = 11.0
 _SERIES_A_PANEL = 7
 _BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-_CHANCE: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
 _LOSSES: dict[str, tuple[str, dict[str, Any]]] = {
     "original_loss": ("cross-entropy, original question", {"color": COLOURS[0], "linestyle": "-"}),
     "augmented_loss": ("cross-entropy, augmented question", {"color": COLOURS[1], "linestyle": "--"}),
@@ -48,7 +58,7 @@ def accuracy_by_language(section: Section, file_format: str) -> bytes:
                 axes.plot(x, [100 * system.accuracy(group) for group in system.groups], **look)
                 entries.append((system.name, look))
             if any(system.difference() is not None for system in systems):
-                entries.append(("hollow: its published row", _published_look("none")))
+                entries.append(("hollow: its published row", published_look("none")))
             for column in range(1, len(section.groups), 2):
                 axes.axvspan(column - 0.5, column + 0.5, color="#f4f4f4", zorder=0)
             names = [short(group, 12) for group in section.groups]
@@ -80,13 +90,13 @@ def accuracy_against_shots(section: Section, file_format: str) -> bytes | None:
                 drawn.add(paper.row.method)
                 rows = [row for row in published_rows("qi", paper.row.table) if row.method == paper.row.method]
                 means = [np.mean([row.accuracy[group] for group in paper.accuracy]) for row in rows]
-                axes.plot([row.shots for row in rows], means, **{**_published_look("--"), **look}, linewidth=1)
+                axes.plot([row.shots for row in rows], means, **{**published_look("--"), **look}, linewidth=1)
                 ticks.update(row.shots for row in rows if row.shots)
             points = [(shift * each.shots, 100 * each.accuracy(), 100 * (each.deviation() or 0)) for each in systems]
             axes.errorbar(*zip(*points, strict=True), **look, linewidth=2, elinewidth=1, zorder=3)
             entries.append((series, look))
         if drawn:
-            entries.append(("hollow, dashed: published", _published_look("--")))
+            entries.append(("hollow, dashed: published", published_look("--")))
         axes.set(xscale="log", xlabel="K, training pairs a label")
         axes.set_xticks(sorted(ticks), map(str, sorted(ticks)))
         axes.minorticks_off()
@@ -102,13 +112,13 @@ def _accuracy_by_system(section: Section, systems: list[System], file_format: st
         scores = np.array([(each.accuracy(), each.deviation() or 0) for each in systems]) * 100
         axes.errorbar(scores[:, 0], range(len(systems)), xerr=scores[:, 1], **ours, zorder=3)
         published = np.array([None if each.difference() is None else each.published() for each in systems], float)
-        axes.plot(100 * published, range(len(systems)), **_published_look("none"))
-        axes.axvline(100 / len(section.labels), **_CHANCE)
+        axes.plot(100 * published, range(len(systems)), **published_look("none"))
+        axes.axvline(100 / len(section.labels), **CHANCE_LOOK)
         axes.set_yticks(range(len(systems)), [wrapped(each.name) for each in systems])
         axes.set(xlabel="accuracy (%)", ylim=(len(systems) - 0.5, -0.5))
         axes.grid()
-        entries = [("published", _published_look("none"))] if np.isfinite(published).any() else []
-        add_legend(axes, [("these runs", ours), *entries, ("random answers", _CHANCE)], **_BESIDE)
+        entries = [("published", published_look("none"))] if np.isfinite(published).any() else []
+        add_legend(axes, [("these runs", ours), *entries, ("random answers", CHANCE_LOOK)], **_BESIDE)
         return render(figure, file_format)
 
 
@@ -162,7 +172,7 @@ def dev_curves(section: Section, file_format: str) -> bytes | None:
         for axes, (name, seeds) in zip(_grid(figure, len(curves), 3, sharey=True), curves.items(), strict=True):
             for place, points in enumerate(seeds):
                 axes.plot(*zip(*points, strict=True), **series_style(place), markersize=3, linewidth=1)
-            axes.axhline(100 / len(section.labels), **_CHANCE)
+            axes.axhline(100 / len(section.labels), **CHANCE_LOOK)
             axes.locator_params(axis="x", nbins=5, integer=True)
             axes.set(title=_heading(name), xlabel="step", ylabel="dev accuracy (%)")
             axes.grid()
@@ -196,14 +206,10 @@ def _draw_confusion(axes: Any, system: System) -> None:
 
 
 def _finish_accuracy(axes: Any, section: Section, entries: list[tuple[str, dict[str, Any]]]) -> None:
-    axes.axhline(100 / len(section.labels), **_CHANCE)
+    axes.axhline(100 / len(section.labels), **CHANCE_LOOK)
     axes.set_ylabel("accuracy (%)")
     axes.grid(axis="y")
-    add_legend(axes, [*entries, ("random answers", _CHANCE)], **_BESIDE)
-
-
-def _published_look(linestyle: str) -> dict[str, Any]:
-    return {"color": "#555555", "marker": "o", "markerfacecolor": "white", "linestyle": linestyle}
+    add_legend(axes, [*entries, ("random answers", CHANCE_LOOK)], **_BESIDE)
 
 
 def _grid(figure: Any, panels: int, columns: int, sharey: bool = False) -> list[Any]:

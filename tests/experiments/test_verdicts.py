@@ -115,8 +115,9 @@ def test_the_page_has_the_baselines_both_ways_and_replaces_no_file_of_the_users(
 
 def test_the_results_page_is_what_the_stored_results_give():
     page, stored = write_results.PAGE.read_text(), read_evidence(write_results.RESULTS)
+    assert write_results.regenerated(page, stored) == page, "run `python experiments/write_results.py`"
     altered = page.replace("| holds", "| fails", 1)
-    assert write_results.regenerated(altered, stored) == page != altered, "run `python experiments/write_results.py`"
+    assert write_results.regenerated(altered, stored) == page != altered
     # Its words and markers. Their places depend on matplotlib's version.
     kept, drawn = (
         re.findall(rb"<use |[^>]+</text>", svg) for svg in (write_results.CURVE.read_bytes(), learning_curve(stored))
